@@ -1,0 +1,82 @@
+"""The flags that say where Kafka is and how to log in, shared by every command that talks to it."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamthresh.cli.settings import SASL_PASSWORD, SSL_KEY_PASSWORD
+from streamthresh.errors import InputError
+
+Callback = Callable[..., Any]
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_CONNECTION: dict[str, dict[str, Any]] = {
+    "tls": {"is_flag": True, "help": "Use TLS with the system's authorities. Any --ssl-* file implies it."},
+    "ssl_ca_file": {"type": _FILE, "help": "PEM authorities to trust instead of the system's."},
+    "ssl_cert_file": {"type": _FILE, "help": "PEM client certificate, for mutual TLS."},
+    "ssl_key_file": {"type": _FILE, "help": "PEM key of that certificate."},
+    "ssl_key_password_file": {"type": _FILE, "help": f"Holds the key's password; or set {SSL_KEY_PASSWORD}."},
+    "sasl_mechanism": {
+        "type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]),
+        "help": "Log in with SASL.",
+    },
+    "sasl_username": {"metavar": "NAME", "help": "The SASL user."},
+    "sasl_password_file": {"type": _FILE, "help": f"Holds the SASL password; or set {SASL_PASSWORD}."},
+    "connect_timeout": {
+        "type": click.FloatRange(0, 3600, min_open=True),
+        "default": 20.0,
+        "show_default": True,
+        "metavar": "SECONDS",
+        "help": "How long to wait for a broker's first answer.",
+    },
+}
+
+
+def kafka_options(command: Callback) -> Callback:
+    """Add the flags, and pass the command one `cluster`."""
+    return _with_cluster(command, required=True)
+
+
+def optional_kafka_options(command: Callback) -> Callback:
+    """Like `kafka_options`, but `cluster` is None without --bootstrap-servers."""
+    return _with_cluster(command, required=False)
+
+
+def _with_cluster(command: Callback, *, required: bool) -> Callback:
+    @functools.wraps(command)
+    def connect(*args: Any, bootstrap_servers: str | None, **kwargs: Any) -> Any:
+        flags = {name: kwargs.pop(name) for name in _CONNECTION}
+        if bootstrap_servers is None:
+            return command(*args, cluster=None, **kwargs)
+
+        from kafka.errors import KafkaError
+
+        from streamthresh.kafka.cluster import Cluster, ClusterError
+
+        flags["sasl_password"] = _secret(flags.pop("sasl_password_file"), SASL_PASSWORD)
+        flags["ssl_key_password"] = _secret(flags.pop("ssl_key_password_file"), SSL_KEY_PASSWORD)
+        try:
+            return command(*args, cluster=Cluster(bootstrap_servers, **flags), **kwargs)
+        except (ClusterError, KafkaError) as error:
+            raise click.ClickException(str(error)) from error
+
+    decorated: Callback = connect
+    for name, attributes in reversed(_CONNECTION.items()):
+        decorated = click.option("--" + name.replace("_", "-"), **attributes)(decorated)
+    return click.option(
+        "--bootstrap-servers", required=required, metavar="HOST:PORT,...", help="The Kafka brokers."
+    )(decorated)
+
+
+def _secret(path: Path | None, variable: str) -> str | None:
+    if path is None:
+        return os.environ.get(variable) or None
+    try:
+        return path.read_text(encoding="utf-8").rstrip("\r\n")
+    except UnicodeDecodeError:
+        # That error's own message would quote a byte of the secret.
+        raise InputError(f"{path}: a password file must be UTF-8 text") from None

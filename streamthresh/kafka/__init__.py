@@ -1,0 +1,1 @@
+"""Clients of Apache Kafka. Nothing here loads JAX or river."""
