@@ -1,0 +1,46 @@
+"""`streamthresh fit`: one threshold per stream, from all of a file at once."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from streamthresh.cli.estimator_options import encoder_options, estimator_options
+from streamthresh.cli.file_options import file_options, repartition_option
+from streamthresh.cli.settings import Command
+from streamthresh.options import Settings
+
+if TYPE_CHECKING:
+    from streamthresh.files.source import Source
+    from streamthresh.pipeline import PairEncoder
+
+_EXAMPLES = """\b
+Examples:
+  streamthresh fit scores.csv
+  streamthresh fit trials.txt --similarity-column 3 --label-column 4 --report fit.html"""
+
+
+@click.command(cls=Command, epilog=_EXAMPLES)
+@file_options
+@repartition_option
+@estimator_options
+@encoder_options
+def fit(source: Source, settings: Settings, encoder: PairEncoder | None) -> None:
+    """Find the threshold of each stream in FILE, from all its pairs at once.
+
+    FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
+    Prints one update per stream.
+    """
+    from streamthresh.evaluate.audit import LabelAudit
+    from streamthresh.files.opening import progress_bar
+    from streamthresh.pipeline import Fitter
+
+    fitter, audit = Fitter(settings), LabelAudit(source.bad_rows.name)
+    with progress_bar() as bar:
+        for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
+            audit.add(line, event)
+    for update in fitter.updates():
+        click.echo(update.to_json())
+    for warning in audit.warnings(order_matters=False):
+        click.echo(f"Warning: {warning}", err=True)

@@ -1,0 +1,93 @@
+"""`streamthresh record`: a topic saved as a file."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamthresh.cli.file_options import OUTPUT
+from streamthresh.cli.kafka_options import kafka_options
+from streamthresh.cli.settings import Command
+from streamthresh.errors import InputError
+
+if TYPE_CHECKING:
+    from streamthresh.kafka.cluster import Cluster
+
+_EXAMPLES = """\b
+Examples:
+  streamthresh record --bootstrap-servers localhost:9092 --topic pairs pairs.jsonl.gz
+  streamthresh record --bootstrap-servers localhost:9092 --topic pairs monday.jsonl \\
+      --from-time 2026-03-02 --until-time 2026-03-03"""
+_OFFSET = click.IntRange(0, 2**63 - 1)
+
+
+def _time(ctx: click.Context, _: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    from streamthresh.files.cells import parse_time
+
+    if (milliseconds := parse_time(text)) is None or not 0 <= milliseconds < 2**63:
+        raise click.BadParameter("give milliseconds since 1970, or an ISO 8601 time like 2026-03-02T08:00Z.")
+    return milliseconds
+
+
+@click.command(cls=Command, epilog=_EXAMPLES)
+@click.argument("out", type=OUTPUT, default="-")
+@click.option("--topic", required=True, help="The topic to save.")
+@click.option("--follow", is_flag=True, help="Wait for new records, until Ctrl-C or an --until-* is reached.")
+@click.option("--from-offset", type=_OFFSET, metavar="N", help="Start each partition at this offset.")
+@click.option("--until-offset", type=_OFFSET, metavar="N", help="Stop each partition before this offset.")
+@click.option(
+    "--from-time", callback=_time, metavar="TIME", help="Start here: ISO 8601 (UTC), or milliseconds."
+)
+@click.option("--until-time", callback=_time, metavar="TIME", help="Stop before this time.")
+@click.option("--partition", "partitions", type=int, multiple=True, help="Only this one; may be repeated.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@kafka_options
+def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **span: Any) -> None:
+    """Save a topic to OUT, byte for byte, for `replay` and `produce`.
+
+    Saves all that the topic holds now, unless told otherwise. OUT is gzipped if it ends in .gz, and is
+    standard output if not given.
+    """
+    from streamthresh.files.opening import check_outputs, display_name, open_output, progress_bar
+    from streamthresh.files.recording import to_line
+    from streamthresh.files.text import counted
+    from streamthresh.kafka.recorder import Recorder, Span
+
+    wanted = Span(**span)
+    check_outputs([out])
+    if out.is_file() and not overwrite:
+        raise InputError(f"{display_name(out)} exists, and its records may have aged out; give --overwrite")
+
+    saved = 0
+    with closing(cluster.consumer(auto_offset_reset="none")) as consumer:
+        recorder = Recorder(consumer, topic, wanted)
+        interrupted = _catch_interrupts()
+        with open_output(out) as output, progress_bar() as bar:
+            task = bar.add_task("Recording", total=recorder.expected)
+            output.write(to_line(recorder.header))
+            for records in recorder.polls():
+                output.writelines(map(to_line, records))
+                if records:
+                    output.flush()
+                saved += len(records)
+                bar.update(task, completed=saved, description=f"Recorded {saved:,}")
+                if interrupted.is_set():
+                    break
+    click.echo(f"Recorded {counted(saved, 'record')} of {topic!r}.", err=True)
+
+
+def _catch_interrupts() -> threading.Event:
+    """A signal only sets a flag, so that the file ends on a whole record."""
+    interrupted = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        previous = signal.signal(number, lambda *_: interrupted.set())
+        click.get_current_context().call_on_close(partial(signal.signal, number, previous))
+    return interrupted

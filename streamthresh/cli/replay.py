@@ -1,0 +1,66 @@
+"""`streamthresh replay`: a file through the daemon's own pipeline."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamthresh.cli.estimator_options import encoder_options, estimator_options
+from streamthresh.cli.file_options import OUTPUT, file_options, repartition_option
+from streamthresh.cli.settings import Command
+from streamthresh.options import Settings
+
+if TYPE_CHECKING:
+    from streamthresh.files.source import Source
+    from streamthresh.pipeline import PairEncoder
+
+_EXAMPLES = """\b
+Examples:
+  streamthresh replay events.jsonl --updates -
+  streamthresh replay scores.csv --shuffle --fixed 0.6 --report report.html"""
+
+
+@click.command(cls=Command, epilog=_EXAMPLES)
+@click.option("--updates", type=OUTPUT, metavar="OUT", help="Write every update here; - is standard output.")
+@click.option("--shuffle", is_flag=True, help="Replay the pairs in a random order.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Of --shuffle.")
+@file_options
+@repartition_option
+@estimator_options
+@encoder_options
+def replay(
+    source: Source,
+    settings: Settings,
+    encoder: PairEncoder | None,
+    updates: Path | None,
+    shuffle: bool,
+    seed: int,
+) -> None:
+    """Stream FILE through the daemon's own pipeline, and show what it would have published.
+
+    FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
+    """
+    from streamthresh.evaluate.audit import LabelAudit
+    from streamthresh.evaluate.summary import summarise
+    from streamthresh.files.opening import open_output, progress_bar
+    from streamthresh.files.shuffle import shuffled
+    from streamthresh.pipeline import Pipeline
+
+    pipeline, audit, drifts = Pipeline(settings), LabelAudit(source.bad_rows.name), 0
+    with progress_bar() as bar:
+        rows = source.rows(encoder, bar)
+        with open_output(updates) if updates else nullcontext() as output:
+            for line, event, published in source.feed(
+                shuffled(rows, seed) if shuffle else rows, pipeline.add
+            ):
+                audit.add(line, event)
+                for update in published:
+                    drifts += update.drift
+                    if output:
+                        output.write(update.to_json() + b"\n")
+    for warning in audit.warnings(order_matters=True):
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo("\n".join(summarise(pipeline.streams, drifts)), err=True)

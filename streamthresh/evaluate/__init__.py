@@ -1,0 +1,1 @@
+"""Judges thresholds against labels, and writes the report. Nothing here can change an update."""

@@ -1,0 +1,84 @@
+"""Numbers and times as people and spreadsheets spell them."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from streamthresh.errors import Cause, Refusal
+from streamthresh.files.text import quoted
+
+_SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}([,'\u2019\s]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}([.'\u2019\s]\d{3})+(,\d*)?"),
+}
+_GROUP_MARKS = re.compile(r"[,.'\u2019\s]")
+
+
+def _read(text: str, decimal: str) -> float | None:
+    """The number that `text` is under this decimal mark, if any."""
+    text = text.strip().translate(_SPELLINGS)
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    if _GROUPED[decimal].fullmatch(text):
+        text = _GROUP_MARKS.sub(lambda mark: mark[0] if mark[0] == decimal else "", text)
+    if "_" in text or (decimal == "," and "." in text):
+        return None
+    try:
+        return float(text.replace(decimal, ".")) / scale
+    except ValueError:
+        return None
+
+
+def is_number(text: str) -> bool:
+    return _read(text, ".") is not None or _read(text, ",") is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of the telling cells use. `1,234` tells nothing: it may be a thousand.
+
+    >>> decimal_mark(["1,234", "0,5"]), decimal_mark(["1,234.5"]), decimal_mark(["1,234", "7"])
+    (',', '.', None)
+    """
+    votes = sum((_read(cell, ".") is not None) - (_read(cell, ",") is not None) for cell in cells)
+    return None if votes == 0 else "." if votes > 0 else ","
+
+
+def parse_number(text: str, decimal: str, *, certain: bool = False) -> float:
+    """A cell's number. Unless the decimal mark is `certain`, `1,234` is never taken for a thousand.
+
+    >>> parse_number("1.234,5", ","), parse_number("0.5", ","), parse_number("1,234", ".", certain=True)
+    (1234.5, 0.5, 1234.0)
+    """
+    if decimal == "." and "_" not in text:
+        try:
+            return float(text)
+        except ValueError:
+            pass
+    other = "," if decimal == "." else "."
+    number, other_number = _read(text, decimal), _read(text, other)
+    if number is None:
+        number = None if certain else other_number
+    elif not certain and decimal not in text and other_number not in (None, number):
+        raise Refusal(
+            Cause.INVALID, f"{quoted(text)} may be {other_number:g} or {number:g}; say which with --decimal"
+        )
+    if number is None:
+        problem = f"{quoted(text)} is not a number" if text.strip() else "the score is missing"
+        raise Refusal(Cause.INVALID, problem)
+    return number
+
+
+def parse_time(text: str) -> int | None:
+    """Milliseconds since 1970, from themselves or from an ISO 8601 time (UTC unless it says otherwise).
+
+    >>> parse_time("1500"), parse_time("1970-01-01 00:00:01.5"), parse_time("01/02/2024")
+    (1500, 1500, None)
+    """
+    try:
+        if (number := _read(text, ".") or _read(text, ",")) is not None:
+            return round(number)
+        moment = datetime.fromisoformat(text.strip())
+        return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,75 @@
+"""Decides which column holds which field of an event, and asks where that is not known."""
+
+from collections.abc import Sequence
+
+from streamthresh.errors import InputError
+from streamthresh.files.text import printable, quoted
+
+SCORE_FIELDS = ("distance", "similarity")
+OTHER_FIELDS = ("key", "model", "same", "subject", "reference", "id", "ts")
+_LISTED_COLUMNS = 40
+
+
+def is_position(column: str) -> bool:
+    return column.isdecimal() and len(column) < 9
+
+
+def plain(name: str) -> str:
+    """A name without the case and spacing that people do not see."""
+    return " ".join(name.split()).casefold()
+
+
+def find_column(column: str, names: Sequence[str]) -> int | None:
+    """The index of a column given by its position from 1, else by its name.
+
+    >>> [find_column(column, ["", "Score ", "2024"]) for column in ("1", "score", "2024", "label")]
+    [0, 1, 2, None]
+    """
+    if is_position(column) and 1 <= int(column) <= len(names):
+        return int(column) - 1
+    found = [index for index, name in enumerate(names) if name == column] or [
+        index for index, name in enumerate(names) if plain(name) == plain(column)
+    ]
+    if len(found) > 1:
+        positions = " and ".join(str(index + 1) for index in found)
+        raise InputError(f"columns {positions} are both named {quoted(column)}; choose by position")
+    return found[0] if found else None
+
+
+def choose_columns(chosen: dict[str, str], names: Sequence[str], example: Sequence[str]) -> dict[str, int]:
+    """The index of each field that has a column: the chosen one, else the one with the field's name."""
+    indices = {}
+    for field, column in chosen.items():
+        if (index := find_column(column, names)) is None:
+            raise InputError(f"there is no column {quoted(column)}. {list_columns(names, example)}")
+        if index in indices.values():
+            raise InputError(f"column {quoted(column)} is chosen twice")
+        indices[field] = index
+    has_score = any(field in chosen for field in SCORE_FIELDS)
+    for field in OTHER_FIELDS if has_score else SCORE_FIELDS + OTHER_FIELDS:
+        if field not in indices and (index := find_column(field, names)) not in (None, *indices.values()):
+            assert index is not None
+            indices[field] = index
+    if sum(field in indices for field in SCORE_FIELDS) != 1:
+        raise ask_for_score(names, example)
+    return indices
+
+
+def ask_for_score(names: Sequence[str], example: Sequence[str]) -> InputError:
+    return InputError(
+        "which column holds the scores, and which way do they run? Give --distance-column C if a match "
+        "scores low, or --similarity-column C if it scores high, where C is a name or a position. "
+        + list_columns(names, example)
+    )
+
+
+def list_columns(names: Sequence[str], example: Sequence[str]) -> str:
+    shown = [printable(name, 40) or "(no name)" for name in names[:_LISTED_COLUMNS]]
+    width = max(map(len, shown), default=0)
+    lines = [
+        f"{position:>4}  {name:{width}}  {printable(cell, 40)}".rstrip()
+        for position, (name, cell) in enumerate(zip(shown, [*example, *[""] * len(shown)], strict=False), 1)
+    ]
+    if len(names) > len(shown):
+        lines.append(f"      and {len(names) - len(shown):,} more")
+    return "\n".join(["The columns, with their first values:", *lines])

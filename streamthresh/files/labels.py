@@ -1,0 +1,56 @@
+"""The many spellings of "same" and "different"."""
+
+import numpy as np
+
+from streamthresh.files.text import counted, quoted
+
+MATCH, NON_MATCH, UNLABELLED = 1, 0, -1
+
+_MATCH_WORDS = "1 true t yes y target tgt genuine gen same match matched mated positive pos client"
+_NON_MATCH_WORDS = (
+    "0 -1 false f no n nontarget imp impostor imposter different diff nonmatch nomatch mismatch "
+    "mismatched nonmated negative neg"
+)
+_WORDS = (
+    dict.fromkeys(_MATCH_WORDS.split(), MATCH)
+    | dict.fromkeys(_NON_MATCH_WORDS.split(), NON_MATCH)
+    | dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"], UNLABELLED)
+)
+_JOINERS = str.maketrans("", "", "-_ ")
+
+
+def parse_label(label: object) -> int | None:
+    """MATCH, NON_MATCH or UNLABELLED; None for what is no label at all.
+
+    >>> [parse_label(label) for label in (True, "1.0", "Non-Target", -1, "", "maybe")]
+    [1, 1, 0, 0, -1, None]
+    """
+    if not isinstance(label, str | int | float | None):
+        return None
+    word = str(label).strip().lower()
+    if word in _WORDS:
+        return _WORDS[word]
+    try:
+        return {1.0: MATCH, 0.0: NON_MATCH, -1.0: NON_MATCH}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(word.translate(_JOINERS))
+
+
+def read_labels(same: object, pairs: int) -> list[int]:
+    """A label for each pair, from an event's `same`. Raises ValueError, saying why, if there is none."""
+    if isinstance(same, np.ndarray | np.generic):
+        same = same.tolist()
+    if not isinstance(same, list | tuple):
+        return [_known_label(same)] * pairs
+    if len(same) != pairs:
+        raise ValueError(f"{counted(len(same), 'label')} for {counted(pairs, 'pair')}")
+    return [_known_label(label) for label in same]
+
+
+def _known_label(label: object) -> int:
+    if isinstance(label, bool):
+        return MATCH if label else NON_MATCH
+    if (parsed := parse_label(label)) is None:
+        shown = quoted(str(label)) if isinstance(label, str | int | float) else f"a {type(label).__name__}"
+        raise ValueError(f"{shown} is not a known label")
+    return parsed

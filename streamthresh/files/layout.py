@@ -1,0 +1,131 @@
+"""Finds a table's delimiter, header and first row from its opening lines."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from streamthresh.errors import Cause, InputError, Refusal
+from streamthresh.files.cells import is_number
+from streamthresh.files.columns import SCORE_FIELDS, is_position, plain
+from streamthresh.files.opening import Line
+from streamthresh.files.rows import Reading
+from streamthresh.files.text import quoted
+
+# In order of preference: a table of semicolons often holds commas, and any table may hold spaces.
+DELIMITERS = ("\t", ";", "|", ",", " ")
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    # Empty strings for a table without a header.
+    names: list[str]
+    # The header's line, if there is one. The rows start after it, or else at `first_line`.
+    header_line: int | None
+    first_line: int
+
+
+def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, list[str] | Refusal]]:
+    """The cells of each row that has any, with the line on which it starts."""
+    numbers: list[int] = []
+
+    def texts() -> Iterator[str]:
+        for number, text in lines:
+            numbers.append(number)
+            yield " ".join(text.split()) if delimiter == " " else text.rstrip(" \n") + "\n"
+
+    reader = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        numbers.clear()
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            span = f", in a quoted cell that runs on to line {numbers[-1]}" if len(numbers) > 1 else ""
+            yield numbers[0], Refusal(Cause.MALFORMED, f"broken quoting or an endless cell ({error}){span}")
+        else:
+            if any(cells):
+                yield numbers[0], cells
+
+
+def fits(names: Sequence[str], cells: Sequence[str]) -> bool:
+    """Whether a row has the header's cells, give or take empty ones at the end."""
+    return not any(cells[len(names) :]) and not any(names[len(cells) :])
+
+
+def find_layout(head: Sequence[Line], reading: Reading) -> Layout:
+    """Try each delimiter. The best gives the wanted header, else rows of one width that hold numbers."""
+    wanted = {plain(column) for column in reading.columns.values() if not is_position(column)}
+    if not any(field in reading.columns for field in SCORE_FIELDS):
+        wanted.update(SCORE_FIELDS)
+    delimiters = [reading.delimiter] if reading.delimiter else DELIMITERS
+    trials = [trial for delimiter in delimiters if (trial := _try(head, delimiter, wanted))]
+    if not trials:
+        raise InputError("no row has a number in it")
+    _, layout = max(trials, key=lambda trial: trial[0])
+    if layout.delimiter == "," and not reading.delimiter and not layout.header_line:
+        return _weigh_decimal_commas(head, layout, reading)
+    return layout
+
+
+def _try(head: Sequence[Line], delimiter: str, wanted: set[str]) -> tuple[tuple[bool, ...], Layout] | None:
+    """The layout under one delimiter, after how well it does."""
+    rows = [(line, cells) for line, cells in split_rows(head, delimiter) if isinstance(cells, list)]
+    numeric = [(line, cells) for line, cells in rows if any(map(is_number, cells)) and not _is_comment(cells)]
+    if not numeric:
+        return None
+    # On a tie the last row wins, since titles come first.
+    width, count = Counter(len(cells) for _, cells in reversed(numeric)).most_common(1)[0]
+    first_line, example = next((line, cells) for line, cells in numeric if len(cells) == width)
+    regular = 2 * count > sum(line >= first_line for line, _ in rows)
+
+    named, header = False, None
+    for line, cells in rows:
+        names = _as_header(cells, delimiter, width)
+        if not fits(names, example):
+            continue
+        if wanted.intersection(map(plain, names)):
+            named, header = True, (line, names)
+            break
+        if line < first_line and not any(map(is_number, names)):
+            header = line, names
+    if example == ["", *map(str, range(width - 1))]:  # What pandas calls columns that have no names.
+        header = first_line, example
+
+    line, names = header or (0, [""] * width)
+    layout = Layout(delimiter, names, line or None, line + 1 if header else first_line)
+    return (named, regular, header is not None, width > 1), layout
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0] == "#" or cells[0].startswith("# ")
+
+
+def _as_header(cells: list[str], delimiter: str, width: int) -> list[str]:
+    # NumPy writes its header as a comment.
+    names = cells[1:] if cells[0] == "#" and len(cells) > width else [cells[0].lstrip("# "), *cells[1:]]
+    # R and pandas leave out the name of the index.
+    return ["", *names] if delimiter in "\t " and len(names) == width - 1 > 1 else names
+
+
+def _weigh_decimal_commas(head: Sequence[Line], layout: Layout, reading: Reading) -> Layout:
+    """With no header to tell, `0,42` may be two columns or one number."""
+    rows = [text.split() for line, text in head if line >= layout.first_line and "," in text]
+    words = [word for row in rows for word in row if "," in word]
+    decimals = [word for word in words if is_number(word) and word.count(",") == 1 and "." not in word]
+    if 2 * len(decimals) <= len(words) or reading.decimal == ".":
+        return layout
+    spaced = _try(head, " ", set())
+    if spaced is None:
+        return layout
+    if len(spaced[1].names) == 1:
+        if "2" in reading.columns.values():
+            return layout
+        # No whole number but zero is written with a leading 0.
+        if reading.decimal is None and not any(",0" in word and word[-2] != "," for word in decimals):
+            raise InputError(
+                f"line {layout.first_line}: {quoted(decimals[0])} may be one number or two columns; "
+                "give --decimal , for one, or --delimiter , for two"
+            )
+    return spaced[1]

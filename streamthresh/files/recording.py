@@ -1,0 +1,71 @@
+"""The recording format: JSON Lines, a header and then every byte of each Kafka record."""
+
+from typing import Annotated
+
+import msgspec
+
+from streamthresh.errors import InputError
+
+VERSION = 1
+_MARKER = "streamthresh_recording"
+
+_Int32 = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Int64 = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = msgspec.field(default=VERSION, name=_MARKER)
+    topic: str
+    # Of the whole topic, even if fewer were recorded: with several, the daemon insists on keys.
+    partitions: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+
+
+class Binary(msgspec.Struct, frozen=True):
+    base64: bytes
+
+
+# Bytes as they are written: text where they are UTF-8, so that `grep` and `jq` can read them.
+Blob = str | Binary | None
+
+
+class Record(msgspec.Struct, frozen=True):
+    partition: _Int32
+    offset: _Int64
+    timestamp: _Int64 | None
+    key: Blob
+    value: Blob
+    headers: list[tuple[str, Blob]]
+
+
+def to_blob(data: bytes | None) -> Blob:
+    try:
+        return None if data is None else data.decode()
+    except UnicodeDecodeError as error:
+        return Binary(error.object)
+
+
+def from_blob(blob: Blob) -> bytes | None:
+    if isinstance(blob, Binary):
+        return blob.base64
+    return None if blob is None else blob.encode()
+
+
+def to_line(entry: Header | Record) -> bytes:
+    return msgspec.json.encode(entry) + b"\n"
+
+
+def is_header(line: str) -> bool:
+    return line.lstrip("{ \t").startswith(f'"{_MARKER}"')
+
+
+def read_header(line: str) -> Header:
+    try:
+        version = msgspec.json.decode(line)[_MARKER]
+        if isinstance(version, int) and version > VERSION:
+            raise InputError(
+                f"this recording has version {version}, and this release reads up to {VERSION}; "
+                "upgrade streamthresh"
+            )
+        return msgspec.json.decode(line, type=Header)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"a broken recording header: {error}") from None

@@ -1,0 +1,92 @@
+"""What every reader is told, what it yields, and the account of the rows that were no good."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+
+from streamthresh.errors import InputError, Refusal
+from streamthresh.events import Event
+from streamthresh.files.recording import Header, Record
+from streamthresh.files.text import counted, printable
+
+log = logging.getLogger(__name__)
+
+SHOWN_BAD_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file. A column is a name, or a position counted from 1."""
+
+    distance_column: str | None = None
+    similarity_column: str | None = None
+    label_column: str | None = None
+    key_column: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    repartition: bool = False
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The chosen column of each event field that has one."""
+        chosen = {
+            "distance": self.distance_column,
+            "similarity": self.similarity_column,
+            "same": self.label_column,
+            "key": self.key_column,
+        }
+        return {field: column for field, column in chosen.items() if column is not None}
+
+
+class Row(NamedTuple):
+    """An event or the reason why there is none, with its line (or row of an array) counted from 1."""
+
+    line: int
+    event: Event | Refusal
+    # The event as it would be sent, where the file holds more than a table's cells.
+    payload: bytes | None = None
+    # The Kafka record, and what it was recorded from, where the file is a recording.
+    recorded: tuple[Header, Record] | None = None
+
+
+class BadRows:
+    """Counts the rows that were skipped, and says where they are.
+
+    The first few are kept for the summary. `listing` gets every one, and `strict` stops at the first.
+    """
+
+    def __init__(self, name: str, *, strict: bool = False, listing: BinaryIO | None = None) -> None:
+        self.name = name
+        self.causes: Counter[str] = Counter()
+        self.first: list[str] = []
+        self._strict = strict
+        self._listing = listing
+
+    def add(self, line: int, refusal: Refusal) -> None:
+        if self._listing:
+            entry = {"line": line, "cause": refusal.cause, "message": printable(str(refusal))}
+            self._listing.write(msgspec.json.encode(entry) + b"\n")
+        if len(self.first) < SHOWN_BAD_ROWS:
+            self.first.append(f"{self.name}, line {line}: {printable(str(refusal))}")
+        if self._strict:
+            raise InputError(self.first[0])
+        self.causes[refusal.cause.value] += 1
+
+    def conclude(self, accepted: int) -> None:
+        """Warn of the skipped rows. A file with no other rows is an error."""
+        skipped = self.causes.total()
+        if not accepted:
+            if not skipped:
+                raise InputError(f"{self.name}: there are no pairs in it")
+            raise InputError(f"{self.first[0]} (no row is usable; {skipped:,} tried)")
+        for located in self.first:
+            log.warning("%s", located)
+        if skipped:
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.most_common())
+            unlisted = skipped > len(self.first) and not self._listing
+            hint = "; --bad-rows OUT lists them all" if unlisted else ""
+            log.warning("%s: skipped %s (%s)%s", self.name, counted(skipped, "bad row"), causes, hint)
