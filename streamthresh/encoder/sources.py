@@ -1,0 +1,146 @@
+"""Training data from disk: an `.npz`, a folder with a sub-folder per identity, or labelled events."""
+
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from streamthresh.encoder.examples import Examples, Identities, LabelledPairs
+from streamthresh.encoder.images import choose_shape, open_image, takes_images, to_array
+from streamthresh.encoder.inputs import as_items, is_image, read_pairs, shape_of
+from streamthresh.errors import Cause, InputError, Refusal
+from streamthresh.events import Event
+from streamthresh.files.labels import MATCH, UNLABELLED, read_labels
+from streamthresh.files.opening import display_name
+from streamthresh.files.reader import read_rows
+from streamthresh.files.rows import BadRows, Reading
+from streamthresh.files.text import counted
+
+log = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_SHAPES = "(features,), (height, width) or (height, width, channels)"
+
+Shape = tuple[int, ...]
+
+
+def read_examples(path: Path, input_shape: Shape | None = None) -> Examples:
+    """Without `input_shape`, the data decide it."""
+    if path.is_dir():
+        return _read_folder(path, input_shape)
+    if path.suffix.lower() == ".npz":
+        with _blaming(path):
+            return _read_npz(path, input_shape)
+    return _read_events(path, input_shape)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{display_name(path)}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _read_npz(path: Path, input_shape: Shape | None) -> Identities:
+    if not zipfile.is_zipfile(path):
+        raise InputError("not an .npz file")
+    with np.load(path, allow_pickle=False) as arrays:
+        if not {"x_train", "y_train"} <= set(arrays):
+            raise InputError(f"needs the arrays x_train and y_train, and has {list(arrays)}")
+        items, labels = np.asarray(arrays["x_train"]), np.asarray(arrays["y_train"])
+    if items.dtype.kind not in "buif" or items.size == 0:
+        raise InputError(f"x_train must hold numbers, and is {items.dtype} of shape {items.shape}")
+    _check_shape(items.shape[1:])
+    if input_shape not in (None, items.shape[1:]):
+        raise InputError(
+            f"its items have shape {items.shape[1:]}, and arrays are not resized to {input_shape}"
+        )
+    if labels.shape not in ((len(items),), (len(items), 1)):
+        raise InputError(
+            f"y_train needs one identity for each of {len(items):,} items, not shape {labels.shape}"
+        )
+    return Identities(as_items(items), labels.ravel())
+
+
+def _check_shape(shape: Shape) -> Shape:
+    if not 1 <= len(shape) <= 3 or 0 in shape:
+        raise Refusal(Cause.WRONG_SHAPE, f"an item has shape {shape}; it must be {_SHAPES}")
+    if len(shape) == 3 and shape[0] in (1, 3) and shape[2] > 4:
+        raise Refusal(Cause.WRONG_SHAPE, f"an item has shape {shape}; its channels must come last")
+    return shape
+
+
+def _read_folder(folder: Path, input_shape: Shape | None) -> Identities:
+    visible = [
+        path
+        for path in sorted(folder.glob("*/**/*"))
+        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    paths = [path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES]
+    if not paths:
+        raise InputError(f"{display_name(folder)}: expected a sub-folder of PNG or JPEG files per identity")
+    if others := len(visible) - len(paths):
+        log.warning(
+            "%s: left out %s not named .png, .jpg or .jpeg", display_name(folder), counted(others, "file")
+        )
+    if input_shape and not takes_images(input_shape):
+        raise InputError(f"images cannot be given the shape {input_shape}: use 1, 3 or 4 channels, last")
+
+    def opened(path: Path) -> Image.Image:
+        with _blaming(path):
+            return open_image(path.read_bytes())
+
+    shape = input_shape or choose_shape(map(opened, paths))
+    items = np.empty((len(paths), *shape), np.uint8)
+    for index, path in enumerate(paths):
+        image = opened(path)
+        with _blaming(path):
+            items[index] = to_array(image, shape)
+    return Identities(items, np.array([path.relative_to(folder).parts[0] for path in paths]))
+
+
+def _read_events(path: Path, input_shape: Shape | None) -> LabelledPairs:
+    bad_rows = BadRows(display_name(path))
+    pairs, labels = [], []
+    for row in read_rows(path, Reading()):
+        try:
+            event_pairs, event_labels = _labelled_pairs(row.event, input_shape)
+        except Refusal as refusal:
+            bad_rows.add(row.line, refusal)
+        else:
+            input_shape = event_pairs.shape[2:]
+            pairs.append(event_pairs.swapaxes(0, 1))
+            labels.append(event_labels)
+    bad_rows.conclude(len(pairs))
+    items = np.concatenate(pairs)
+    return LabelledPairs(items.reshape(-1, *items.shape[2:]), np.concatenate(labels))
+
+
+def _labelled_pairs(event: Event | Refusal, input_shape: Shape | None) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(event, Refusal):
+        raise event
+    if event.kind != "inputs":
+        raise Refusal(Cause.INVALID, f"training needs `inputs`, not `{event.kind}`")
+    pairs = read_pairs(event.values, input_shape or _item_shape(event))
+    try:
+        labels = np.array(read_labels(False if event.reference else event.same, pairs.shape[1]))
+    except ValueError as error:
+        raise Refusal(Cause.INVALID, f"`same`: {error}") from None
+    if (labels == UNLABELLED).any():
+        raise Refusal(Cause.INVALID, "training needs `same` for every pair")
+    return pairs, labels == MATCH
+
+
+def _item_shape(event: Event) -> Shape:
+    """Arrays alone do not say whether they are a batch. A list of labels does."""
+    side = event.values[0]
+    if images := list(filter(is_image, side if isinstance(side, list) else [side])):
+        return choose_shape(map(open_image, images))
+    shape = shape_of(side)
+    return _check_shape(shape[1:] if isinstance(event.same, list) and len(shape) > 1 else shape)

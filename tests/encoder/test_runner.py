@@ -1,0 +1,162 @@
+import json
+import logging
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from streamthresh.encoder import EncoderModel, load_encoder, storage
+from streamthresh.encoder.network import embed_all
+from streamthresh.encoder.runner import Runner, plan_batches
+from streamthresh.errors import Cause, InputError
+from streamthresh.events import from_fields
+from streamthresh.pipeline import embed
+from tests.encoder.helpers import SAVED_V1, image_text, random_bytes
+
+PAIRS = random_bytes(2, 200, 8, 8)
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return load_encoder(SAVED_V1)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return embed_all(storage.load(SAVED_V1).embed, PAIRS.reshape(-1, 8, 8), 400).reshape(2, 200, -1)
+
+
+@pytest.fixture
+def compilations():
+    seen = []
+
+    def listener(event, *_, **__):
+        if event.startswith("/jax/core/compile"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def record_calls(runner, monkeypatch):
+    """A list that gets each batch that is sent to the device, with its pending result."""
+    calls = []
+    for key, executable in runner._executables.items():
+
+        def recorded(weights, batch, executable=executable):
+            calls.append((batch, executable(weights, batch)))
+            return calls[-1][1]
+
+        monkeypatch.setitem(runner._executables, key, recorded)
+    return calls
+
+
+def test_no_size_or_type_changes_an_embedding_or_causes_a_compilation(encoder, expected, compilations):
+    for dtype in (np.uint8, np.float32, np.float64, np.float16, np.int64):
+        for count in (*range(20), 47, 48, 63, 64, 65, 129, 200):
+            embeddings = encoder.submit([PAIRS[:, :count].astype(dtype)])()
+            np.testing.assert_allclose(embeddings, expected[:, :count], atol=1e-4)
+    assert compilations == []
+    jax.jit(lambda x: x + 1)(1)
+    assert compilations, "the listener hears nothing"
+
+
+def test_bytes_reach_the_device_as_bytes_among_floats_and_refusals(encoder, expected, monkeypatch):
+    calls = record_calls(encoder, monkeypatch)
+    inputs = [
+        PAIRS[:, :3],
+        PAIRS[:, 3].astype(np.float32),
+        ["broken", "images"],
+        [image_text(PAIRS[0, 4]), PAIRS[1, 4].tolist()],
+    ]
+    first, second, refusal, last = embed([from_fields({"inputs": sides}) for sides in inputs], encoder)()
+    assert [(batch.dtype.name, len(batch)) for batch, _ in calls] == [("uint8", 4), ("float32", 1)]
+    assert refusal.cause == Cause.BROKEN_IMAGE
+    assert (last.model, last.metric) == (encoder.model_id, "euclidean")
+    embeddings = np.concatenate([first.values, second.values, last.values], axis=1)
+    np.testing.assert_allclose(embeddings, expected[:, :5], atol=1e-4)
+
+
+def test_a_pair_that_overflows_the_network_harms_no_neighbour(encoder, expected):
+    events = [from_fields({"inputs": np.float32(sides)}) for sides in (np.full((2, 8, 8), 3e38), PAIRS[:, 0])]
+    np.testing.assert_allclose(embed(events, encoder)()[1].values, expected[:, :1], atol=1e-4)
+
+
+def test_submit_returns_while_the_device_still_works(monkeypatch):
+    def slow_unless_blank(items):
+        rounds = 3000 * items.max().astype(int)
+        return jax.lax.fori_loop(0, rounds, lambda _, x: jax.numpy.tanh(x @ x.T @ x), items)
+
+    model = EncoderModel(embed=slow_unless_blank, input_shape=(256,), metric="euclidean", model_id="slow")
+    runner = Runner(model, jax.devices("cpu"))
+    calls = record_calls(runner, monkeypatch)
+    wait = runner.submit([np.ones((2, 64, 256), np.uint8)])
+    assert [result.is_ready() for _, result in calls] == [False]
+    np.testing.assert_allclose(wait(), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [[1, 4, 16, 64], [12, 48, 192, 768]])
+def test_batches_cover_any_count_with_little_padding(sizes):
+    for count in range(1, 2000):
+        plan = list(plan_batches(count, sizes))
+        assert sum(plan[:-1]) < count <= sum(plan) <= count * 4 / 3 + sizes[0]
+
+
+def test_the_device_is_logged(caplog):
+    model = EncoderModel(embed=lambda x: x, input_shape=(2,), metric="cosine", model_id="plain")
+    with caplog.at_level(logging.INFO, "streamthresh"):
+        Runner(model, jax.devices("cpu"))
+    assert "Encoder plain, input shape (2,), runs on 1 x cpu" in caplog.text
+
+
+@pytest.mark.parametrize(("device", "extra"), [("gpu", "cuda"), ("tpu", "tpu")])
+def test_a_missing_device_is_an_error(device, extra):
+    if jax.default_backend() == device:
+        pytest.skip(f"this machine has a {device}")
+    with pytest.raises(InputError, match=rf"--device {device}: JAX finds no such device.*\[{extra}\]"):
+        load_encoder(SAVED_V1, device)
+
+
+IN_A_FRESH_PROCESS = """
+import json, sys, pathlib, jax
+from streamthresh.encoder import load_encoder
+from tests.encoder.helpers import SAVED_V1, random_bytes
+
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rpartition("/")[2]))
+encoder = load_encoder(SAVED_V1, "cpu", pathlib.Path(sys.argv[1]))
+pairs = random_bytes(2, 200, 8, 8)
+(result,) = encoder._dispatch([pairs[:, :48]], pairs.dtype)
+print(json.dumps({
+    "shards": {shard.device.id: len(shard.data) for shard in result.addressable_shards},
+    "embeddings": encoder.submit([pairs[:, :7], pairs[:, 7:].astype(float)])().tolist(),
+    "hits": events.count("cache_hits"),
+    "misses": events.count("cache_misses"),
+}))
+"""
+
+
+def test_three_devices_share_each_batch_and_a_restart_compiles_nothing(tmp_path, expected, pytestconfig):
+    def start():
+        command = [sys.executable, "-c", IN_A_FRESH_PROCESS, tmp_path / "cache"]
+        environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3"}
+        return json.loads(subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath))
+
+    first, second = start(), start()
+    assert (first["hits"], second["misses"]) == (0, 0)
+    assert first["misses"] == second["hits"] >= 8
+    for run in (first, second):
+        assert run["shards"] == {"0": 16, "1": 16, "2": 16}
+        np.testing.assert_allclose(run["embeddings"], expected, atol=1e-4)
+
+
+def test_commands_that_encode_nothing_import_neither_jax_nor_flax(tmp_path):
+    (tmp_path / "events.jsonl").write_text('{"distance": 0.5}\n')
+    command = [sys.executable, "-X", "importtime", "-m", "streamthresh", "fit", tmp_path / "events.jsonl"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "streamthresh.encoder.recipe" in imports
+    assert not {"jax", "flax"} & set(imports)

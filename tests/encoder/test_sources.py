@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+from streamthresh.encoder.sources import read_examples
+from streamthresh.errors import InputError
+from streamthresh.events import encode
+from tests.encoder.helpers import image_bytes, image_text, random_bytes
+
+ITEMS = random_bytes(6, 4, 5)
+LABELS = np.arange(6) // 2
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def write_events(folder, *events):
+    return write_files(folder, {"pairs.jsonl": b"\n".join(map(encode, events))}) / "pairs.jsonl"
+
+
+def test_an_npz_may_name_its_identities_in_a_column(tmp_path):
+    np.savez(tmp_path / "data.npz", x_train=ITEMS / 2, y_train=np.array(list("aabbcc"))[:, None])
+    examples = read_examples(tmp_path / "data.npz")
+    assert (examples.items.dtype, examples.labels.tolist()) == (np.float32, list("aabbcc"))
+    np.testing.assert_array_equal(examples.items, ITEMS / 2)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": ITEMS}, r"needs the arrays x_train and y_train, and has \['x'\]"),
+        ({"x_train": ITEMS, "y_train": LABELS[:5]}, "one identity for each of 6 items"),
+        ({"x_train": ITEMS, "y_train": np.eye(6)}, "one identity for each of 6 items"),
+        ({"x_train": ITEMS, "y_train": LABELS.astype(object)}, "allow_pickle=False"),
+        ({"x_train": ITEMS * np.nan, "y_train": LABELS}, "finite"),
+        ({"x_train": ITEMS.astype(str), "y_train": LABELS}, "must hold numbers"),
+        ({"x_train": ITEMS[:0], "y_train": LABELS[:0]}, "must hold numbers"),
+        ({"x_train": LABELS, "y_train": LABELS}, r"an item has shape \(\)"),
+        ({"x_train": random_bytes(6, 3, 8, 8), "y_train": LABELS}, "channels must come last"),
+    ],
+)
+def test_an_unusable_npz_is_refused_by_name(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(InputError, match=rf"data\.npz: .*{message}"):
+        read_examples(tmp_path / "data.npz")
+
+
+def test_a_file_that_is_no_npz_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"not an \.npz"):
+        read_examples(write_files(tmp_path, {"data.npz": b"text"}) / "data.npz")
+
+
+def test_each_sub_folder_is_an_identity(tmp_path, caplog):
+    files = {
+        "ann/1.png": ITEMS[0],
+        "ann/older/2.PNG": ITEMS[1],
+        "bob/1.png": ITEMS[2],
+        ".trash/1.png": ITEMS[3],
+    }
+    write_files(tmp_path, {name: image_bytes(item) for name, item in files.items()} | {"bob/notes.txt": b""})
+    examples = read_examples(tmp_path)
+    assert examples.labels.tolist() == ["ann", "ann", "bob"]
+    np.testing.assert_array_equal(examples.items, ITEMS[:3])
+    assert "left out 1 file" in caplog.text
+
+
+def test_a_folder_gets_its_commonest_size_shrunk_unless_a_shape_is_given(tmp_path):
+    large = image_bytes(random_bytes(96, 128, 3), "JPEG")
+    write_files(tmp_path, {"a/0.png": image_bytes(ITEMS[0]), "a/1.jpg": large, "b/1.jpeg": large})
+    assert read_examples(tmp_path).items.shape == (3, 48, 64, 3)
+    assert read_examples(tmp_path, (10, 12)).items.shape == (3, 10, 12)
+    with pytest.raises(InputError, match="cannot be given the shape"):
+        read_examples(tmp_path, (10,))
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a/1.png": b"text"}, r"1\.png: not a PNG or JPEG"),
+        ({"a/1.png": image_bytes(ITEMS[0])[:50]}, r"1\.png: an image cannot be decoded"),
+        ({"1.png": image_bytes(ITEMS[0])}, "expected a sub-folder"),
+    ],
+)
+def test_an_unusable_folder_is_refused(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        read_examples(write_files(tmp_path, files))
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, image_text])
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_events_give_pairs_whichever_form_comes_first(tmp_path, form, batch_first):
+    a, b, c, d, e, f = map(form, ITEMS)
+    single, batch = {"inputs": [a, b], "same": "yes"}, {"inputs": [[c, e], [d, f]], "same": [0, 1]}
+    examples = read_examples(write_events(tmp_path, *([batch, single] if batch_first else [single, batch])))
+    np.testing.assert_array_equal(examples.items, np.roll(ITEMS, -2 * batch_first, axis=0))
+    assert examples.same.tolist() == ([False, True, True] if batch_first else [True, False, True])
+
+
+def test_bad_events_are_skipped_and_located(tmp_path, caplog):
+    path = write_events(
+        tmp_path,
+        {"inputs": ITEMS[:2], "reference": True},
+        {"inputs": ITEMS[:2]},
+        {"distance": 1, "same": True},
+        {"inputs": [[1], [2]], "same": True},
+        {"inputs": ITEMS[:2], "same": "perhaps"},
+    )
+    assert read_examples(path).same.tolist() == [False]
+    for line, cause in enumerate(["training needs `same`", "training needs `inputs`", "a side", "`same`"], 2):
+        assert f"line {line}: {cause}" in caplog.text
