@@ -8,6 +8,7 @@ import click
 
 from streamthresh.cli.estimator_options import encoder_options, estimator_options
 from streamthresh.cli.file_options import file_options, repartition_option
+from streamthresh.cli.report_options import Reporting, report_options
 from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
 
@@ -22,25 +23,32 @@ Examples:
 
 
 @click.command(cls=Command, epilog=_EXAMPLES)
+@report_options
 @file_options
 @repartition_option
 @estimator_options
 @encoder_options
-def fit(source: Source, settings: Settings, encoder: PairEncoder | None) -> None:
+def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporting: Reporting) -> None:
     """Find the threshold of each stream in FILE, from all its pairs at once.
 
     FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
     Prints one update per stream.
     """
     from streamthresh.evaluate.audit import LabelAudit
-    from streamthresh.files.opening import progress_bar
+    from streamthresh.files.opening import STANDARD_STREAM, progress_bar
     from streamthresh.pipeline import Fitter
 
-    fitter, audit = Fitter(settings), LabelAudit(source.bad_rows.name)
+    if STANDARD_STREAM in (reporting.report, reporting.figures):
+        raise click.UsageError("fit prints its updates on standard output; give the evaluation a file.")
+    evaluation = reporting.start(settings, encoder, "fit")
+    fitter, audit = evaluation or Fitter(settings), LabelAudit(source.bad_rows.name)
     with progress_bar() as bar:
         for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
             audit.add(line, event)
     for update in fitter.updates():
         click.echo(update.to_json())
-    for warning in audit.warnings(order_matters=False):
+    warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=False)]
+    for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
+    if evaluation:
+        reporting.finish(evaluation, source.bad_rows.name, warnings)

@@ -44,4 +44,6 @@ def produce(source: Source, cluster: Cluster, topic: str, rate: float | None, bi
         for row in source.rows(None, bar):
             sender.send(row)
         sender.finish()
+    for warning in sender.warnings():
+        click.echo(f"Warning: {warning}", err=True)
     click.echo(f"Sent {counted(sender.sent, 'record')} to {topic!r}.", err=True)

@@ -10,6 +10,7 @@ import click
 
 from streamthresh.cli.estimator_options import encoder_options, estimator_options
 from streamthresh.cli.file_options import OUTPUT, file_options, repartition_option
+from streamthresh.cli.report_options import Reporting, report_options
 from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
 
@@ -27,6 +28,15 @@ Examples:
 @click.option("--updates", type=OUTPUT, metavar="OUT", help="Write every update here; - is standard output.")
 @click.option("--shuffle", is_flag=True, help="Replay the pairs in a random order.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Of --shuffle.")
+@report_options
+@click.option(
+    "--calibration-pairs",
+    type=click.IntRange(20, 1_000_000),
+    default=Reporting.calibration_pairs,
+    show_default=True,
+    metavar="N",
+    help="How many labelled pairs of each stream set the frozen thresholds that it is compared with.",
+)
 @file_options
 @repartition_option
 @estimator_options
@@ -35,6 +45,7 @@ def replay(
     source: Source,
     settings: Settings,
     encoder: PairEncoder | None,
+    reporting: Reporting,
     updates: Path | None,
     shuffle: bool,
     seed: int,
@@ -49,7 +60,8 @@ def replay(
     from streamthresh.files.shuffle import shuffled
     from streamthresh.pipeline import Pipeline
 
-    pipeline, audit, drifts = Pipeline(settings), LabelAudit(source.bad_rows.name), 0
+    evaluation = reporting.start(settings, encoder, "replay")
+    pipeline, audit, drifts = evaluation or Pipeline(settings), LabelAudit(source.bad_rows.name), 0
     with progress_bar() as bar:
         rows = source.rows(encoder, bar)
         with open_output(updates) if updates else nullcontext() as output:
@@ -61,6 +73,10 @@ def replay(
                     drifts += update.drift
                     if output:
                         output.write(update.to_json() + b"\n")
-    for warning in audit.warnings(order_matters=True):
+                        output.flush()
+    warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=True)]
+    for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
     click.echo("\n".join(summarise(pipeline.streams, drifts)), err=True)
+    if evaluation:
+        reporting.finish(evaluation, source.bad_rows.name, warnings)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
@@ -76,17 +77,24 @@ class BadRows:
             raise InputError(self.first[0])
         self.causes[refusal.cause.value] += 1
 
-    def conclude(self, accepted: int) -> None:
-        """Warn of the skipped rows. A file with no other rows is an error."""
-        skipped = self.causes.total()
-        if not accepted:
-            if not skipped:
-                raise InputError(f"{self.name}: there are no pairs in it")
-            raise InputError(f"{self.first[0]} (no row is usable; {skipped:,} tried)")
-        for located in self.first:
-            log.warning("%s", located)
-        if skipped:
+    def require_some(self, accepted: int) -> None:
+        """A file with nothing but bad rows is unreadable."""
+        if accepted:
+            return
+        if not self.first:
+            raise InputError(f"{self.name}: there are no pairs in it")
+        raise InputError(f"{self.first[0]} (no row is usable; {self.causes.total():,} tried)")
+
+    def warnings(self) -> Iterator[str]:
+        yield from self.first
+        if skipped := self.causes.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.most_common())
             unlisted = skipped > len(self.first) and not self._listing
             hint = "; --bad-rows OUT lists them all" if unlisted else ""
-            log.warning("%s: skipped %s (%s)%s", self.name, counted(skipped, "bad row"), causes, hint)
+            yield f"{self.name}: skipped {counted(skipped, 'bad row')} ({causes}){hint}"
+
+    def conclude(self, accepted: int) -> None:
+        """Both of the above, for callers that have only a log to warn in."""
+        self.require_some(accepted)
+        for warning in self.warnings():
+            log.warning("%s", warning)

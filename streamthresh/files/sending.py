@@ -1,7 +1,7 @@
 """Sends a file's rows to a topic, at a set rate and with a bounded number in flight."""
 
-import logging
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,6 @@ from streamthresh.events import Event, encode
 from streamthresh.files.recording import Header, Record, from_blob
 from streamthresh.files.rows import BadRows, Row
 from streamthresh.kafka.cluster import Cluster, ClusterError
-
-log = logging.getLogger(__name__)
 
 # kafka-python puts no bound on unsent data.
 _MAX_UNSENT_BYTES = 4 * 2**20
@@ -65,9 +63,12 @@ class RowSender:
 
     def finish(self) -> None:
         self._flush()
-        self._bad_rows.conclude(self.sent)
+        self._bad_rows.require_some(self.sent)
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._bad_rows.warnings()
         if self._null_headers:
-            log.warning("null header values were sent as empty ones, which is all that kafka-python can send")
+            yield "Null header values were sent as empty ones, because kafka-python cannot send them."
 
     def close(self) -> None:
         self._producer.close()

@@ -48,7 +48,7 @@ class Source:
             else:
                 accepted += 1
                 yield line, event, result
-        self.bad_rows.conclude(accepted)
+        self.bad_rows.require_some(accepted)
 
 
 def _embedded(rows: Iterator[Row], encoder: PairEncoder) -> Iterator[Row]:

@@ -1,0 +1,88 @@
+"""The options with which `fit` and `replay` judge themselves."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamthresh.cli.file_options import OUTPUT
+from streamthresh.options import Settings
+
+if TYPE_CHECKING:
+    from streamthresh.evaluate.evaluation import Evaluation
+    from streamthresh.evaluate.figures import Mode
+    from streamthresh.pipeline import PairEncoder
+
+_OPTIONS = [
+    click.option("--report", type=OUTPUT, metavar="OUT.html", help="Write the evaluation as one web page."),
+    click.option(
+        "--figures", type=OUTPUT, metavar="OUT.json", help="Write the evaluation's figures as JSON."
+    ),
+    click.option(
+        "--fixed", type=float, multiple=True, metavar="T", help="Also judge this threshold; may be repeated."
+    ),
+    click.option(
+        "--report-key", "keys", multiple=True, metavar="KEY", help="Draw this key's streams; may be repeated."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Reporting:
+    report: Path | None
+    figures: Path | None
+    fixed: tuple[float, ...]
+    keys: tuple[str, ...]
+    calibration_pairs: int = 1000
+
+    def start(self, settings: Settings, encoder: PairEncoder | None, mode: Mode) -> Evaluation | None:
+        """An evaluation, unless nothing asks for one: it runs a second estimator."""
+        if not (self.report or self.figures or self.fixed):
+            return None
+        if not all(map(math.isfinite, self.fixed)):
+            raise click.UsageError("--fixed must be finite.")
+        from streamthresh.evaluate.evaluation import Evaluation
+
+        fixed = {f"fixed:{threshold}": threshold for threshold in self.fixed}
+        if encoder and encoder.margin is not None:
+            fixed["margin"] = encoder.margin
+        return Evaluation(settings, fixed=fixed, calibration_pairs=self.calibration_pairs, mode=mode)
+
+    def finish(self, evaluation: Evaluation, title: str, warnings: list[str]) -> None:
+        """Write what was asked for, and say the answer."""
+        import msgspec
+
+        from streamthresh.files.opening import open_output
+        from streamthresh.files.text import quoted
+
+        result = evaluation.finish(warnings)
+        click.echo(result.figures.answer, err=True)
+        if self.figures:
+            with open_output(self.figures) as file:
+                file.write(msgspec.json.encode(result.figures) + b"\n")
+        if self.report:
+            from streamthresh.evaluate.report import write_report
+
+            for key in sorted(set(self.keys) - {stream.key for stream in result.ledgers}):
+                click.echo(f"Warning: no stream has the key {quoted(key)}.", err=True)
+            write_report(result, self.report, title, self.keys)
+
+
+def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the flags, and passes them as `reporting`."""
+
+    @functools.wraps(command)
+    def with_reporting(**arguments: Any) -> Any:
+        given = {f.name: arguments.pop(f.name) for f in fields(Reporting) if f.name in arguments}
+        return command(reporting=Reporting(**given), **arguments)
+
+    decorated: Callable[..., Any] = with_reporting
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

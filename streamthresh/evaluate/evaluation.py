@@ -1,0 +1,120 @@
+"""Runs both methods over the same events, and compares them with thresholds that labels would give."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from streamthresh.evaluate.answer import answer
+from streamthresh.evaluate.figures import Figures, Mode, pooled
+from streamthresh.evaluate.ledger import Ledger
+from streamthresh.evaluate.scoring import score_stream
+from streamthresh.events import Event
+from streamthresh.files.labels import UNLABELLED, read_labels
+from streamthresh.options import Settings
+from streamthresh.pipeline import Fitter, Pipeline
+from streamthresh.threshold.stream import Stream
+from streamthresh.updates import StreamId, Update
+
+# All streams share one budget of sampled pairs, within these bounds for each.
+_SAMPLED_PAIRS = 2_000_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 1_000, 200_000
+
+
+class Result(NamedTuple):
+    """The figures, and what the report draws its pictures from."""
+
+    figures: Figures
+    ledgers: Mapping[StreamId, Ledger]
+
+
+class Evaluation:
+    """Stands in for a `Pipeline`, or for a `Fitter` in mode `fit`, and gives the same updates.
+
+    `fixed` names further thresholds to compare, such as the training margin.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        fixed: Mapping[str, float] | None = None,
+        calibration_pairs: int = 1000,
+        mode: Mode = "replay",
+    ) -> None:
+        kind = Fitter if mode == "fit" else Pipeline
+        self._pipelines: dict[str, Pipeline] = {
+            "auto": kind(settings.replace(method="auto")),
+            "valley": kind(settings.replace(method="valley", objective="balanced")),
+        }
+        self._settings, self._fixed, self._calibration_pairs = settings, dict(fixed or {}), calibration_pairs
+        self._mode = mode
+        self._ledgers: dict[StreamId, Ledger] = {}
+        self._capacity = _MOST_SAMPLED
+
+    @property
+    def streams(self) -> dict[StreamId, Stream]:
+        """Each stream, as the method of its own settings has it."""
+        return {
+            id: self._pipelines[ledger.options.method].streams[id] for id, ledger in self._ledgers.items()
+        }
+
+    def add(self, event: Event) -> Sequence[Update]:
+        # The pipelines differ only in their method, so the first refuses whatever the second would.
+        judged = {method: pipeline.judge(event) for method, pipeline in self._pipelines.items()}
+        ledger = self._ledgers.get(event.stream) or self._open(event.stream)
+        if not event.reference:
+            try:
+                labels = read_labels(event.same, event.size)
+            except ValueError:
+                labels = [UNLABELLED] * event.size
+            ledger.add(judged, labels, self._capacity)
+        return judged[ledger.options.method].updates
+
+    def updates(self) -> list[Update]:
+        """In mode `fit`, each stream's one update. Call after the last event."""
+        for method, pipeline in self._pipelines.items():
+            if isinstance(pipeline, Fitter) and not any(
+                stream.latest for stream in pipeline.streams.values()
+            ):
+                for update in pipeline.updates():
+                    self._ledgers[update.stream].histories[method].add(update)
+        return [stream.latest for stream in self.streams.values() if stream.latest]
+
+    def finish(self, warnings: Iterable[str] = ()) -> Result:
+        """Call once, after the last event."""
+        self.updates()
+        for ledger in self._ledgers.values():
+            ledger.flush(self._capacity)
+        streams = [score_stream(stream, ledger, self._mode) for stream, ledger in self._ledgers.items()]
+
+        compared = [stream for stream in streams if stream.auc is not None]
+        compared = [stream for stream in compared if "eer" in stream.rules] or compared
+        rules = pooled(compared)
+        baselines = ["best_fixed"] if self._mode == "fit" else ["tuned", "eer", "anchor", *self._fixed]
+        figures = Figures(
+            mode=self._mode,
+            method=self._settings.defaults.method,
+            objective=self._settings.defaults.objective,
+            baseline=next((rule for rule in baselines if rule in rules), None),
+            pairs=sum(stream.pairs for stream in streams),
+            compared_streams=len(compared),
+            matches=sum(stream.matches for stream in compared),
+            non_matches=sum(stream.non_matches for stream in compared),
+            rules=rules,
+            warnings=list(warnings),
+            streams=streams,
+        )
+        return Result(msgspec.structs.replace(figures, answer=answer(figures)), self._ledgers)
+
+    def _open(self, stream: StreamId) -> Ledger:
+        options = self._settings.for_stream(stream)
+        fixed = self._fixed | ({} if options.anchor is None else {"anchor": options.anchor})
+        sign = self._pipelines["auto"].streams[stream].sign
+        self._ledgers[stream] = Ledger(options, sign, fixed, self._calibration_pairs)
+        # Halving keeps this rare, and reaches the streams that have fallen silent too.
+        if self._capacity > _FEWEST_SAMPLED and self._capacity * len(self._ledgers) > _SAMPLED_PAIRS:
+            self._capacity = max(self._capacity // 2, _FEWEST_SAMPLED)
+            for ledger in self._ledgers.values():
+                ledger.flush(self._capacity)
+        return self._ledgers[stream]

@@ -1,0 +1,103 @@
+"""The evaluation's results, as they are written to JSON. Rates are fractions, and null where unknown."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from streamthresh.updates import Update
+
+Mode = Literal["replay", "fit"]
+
+
+class Errors(msgspec.Struct, frozen=True, kw_only=True):
+    """How one rule did on the judged pairs. `threshold` is null for a rule that moves."""
+
+    threshold: float | None = None
+    false_matches: int
+    false_non_matches: int
+    fmr: float | None
+    fnmr: float | None
+    balanced_error: float | None
+    accuracy: float | None
+
+
+class Series(msgspec.Struct, frozen=True):
+    fmr: list[float | None]
+    fnmr: list[float | None]
+    accuracy: list[float | None]
+
+
+class OverTime(msgspec.Struct, frozen=True):
+    """Rates in consecutive periods. Period i holds the stream's pairs from edges[i] up to edges[i + 1]."""
+
+    edges: list[int]
+    rules: dict[str, Series]
+
+
+class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
+    key: str
+    model: str | None
+    method: str
+    pairs: int
+    labelled: int
+    updates: int
+    drifts: int
+    pairs_by_status: dict[str, int]
+    latest: Update | None
+    # The rules are compared on the labelled pairs from this position on, counted from 0.
+    judged_from: int
+    matches: int
+    non_matches: int
+    # Of the pairs from `judged_from` on, those that came before a method had any threshold.
+    undecided: dict[str, int]
+    rules: dict[str, Errors]
+    # The area under the ROC curve. Below 0.5, the direction or the labels are the wrong way round.
+    auc: float | None
+    # False if what needs hindsight was worked out on a sample.
+    exact: bool
+    over_time: OverTime | None
+
+    @property
+    def judged(self) -> int:
+        return self.matches + self.non_matches
+
+
+class Figures(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    mode: Mode
+    answer: str = ""
+    method: str
+    objective: str
+    # The rule that the answer compares `method` with.
+    baseline: str | None
+    pairs: int
+    # The streams that `rules` covers, and their judged pairs.
+    compared_streams: int
+    matches: int
+    non_matches: int
+    rules: dict[str, Errors]
+    warnings: list[str]
+    streams: list[StreamFigures]
+
+
+def pooled(streams: Sequence[StreamFigures]) -> dict[str, Errors]:
+    """The rules that all these streams have, each stream weighing as much as its judged pairs."""
+    if len(streams) == 1:
+        return streams[0].rules
+    total = sum(stream.judged for stream in streams)
+
+    def mean(rule: str, rate: str) -> float:
+        return float(sum(getattr(s.rules[rule], rate) * s.judged for s in streams) / total)
+
+    def pool(rule: str) -> Errors:
+        thresholds = {stream.rules[rule].threshold for stream in streams}
+        return Errors(
+            threshold=thresholds.pop() if len(thresholds) == 1 else None,
+            false_matches=sum(stream.rules[rule].false_matches for stream in streams),
+            false_non_matches=sum(stream.rules[rule].false_non_matches for stream in streams),
+            **{rate: mean(rule, rate) for rate in ("fmr", "fnmr", "balanced_error", "accuracy")},
+        )
+
+    rules = streams[0].rules if streams else {}
+    return {rule: pool(rule) for rule in rules if all(rule in stream.rules for stream in streams)}

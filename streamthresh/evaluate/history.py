@@ -1,0 +1,53 @@
+"""A stream's updates, merged with their neighbours as they grow many."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from streamthresh.updates import Update
+
+_MAX_MOMENTS = 400
+
+
+class Moment(NamedTuple):
+    """The last of a run of updates, and whether any of them flagged drift."""
+
+    pairs_seen: int
+    threshold: float | None
+    ok: bool
+    drift: bool
+    estimated_fmr: float | None
+    estimated_fnmr: float | None
+
+
+class History:
+    def __init__(self) -> None:
+        self.moments: list[Moment] = []
+        self.latest: Update | None = None
+        self.updates = 0
+        self.drifts = 0
+        self._stride = 1
+        self._pairs_by_status: Counter[str] = Counter()
+
+    def add(self, update: Update) -> None:
+        self._pairs_by_status = self.pairs_by_status(update.pairs_seen)
+        self.latest = update
+        self.drifts += update.drift
+        rates = update.estimated.fmr, update.estimated.fnmr
+        moment = Moment(update.pairs_seen, update.threshold, update.status == "ok", update.drift, *rates)
+        if self.updates % self._stride:
+            moment = _merged(self.moments.pop(), moment)
+        self.moments.append(moment)
+        self.updates += 1
+        if self.updates == _MAX_MOMENTS * self._stride:
+            self.moments = list(map(_merged, self.moments[::2], self.moments[1::2]))
+            self._stride *= 2
+
+    def pairs_by_status(self, pairs: int) -> Counter[str]:
+        """How many of the first `pairs` arrived under `ok`, and under each reason for not being so."""
+        if self.latest is None:
+            return Counter(too_few_pairs=pairs)
+        return self._pairs_by_status + Counter({self.latest.reason or "ok": pairs - self.latest.pairs_seen})
+
+
+def _merged(earlier: Moment, later: Moment) -> Moment:
+    return later._replace(drift=earlier.drift or later.drift)

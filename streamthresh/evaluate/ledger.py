@@ -1,0 +1,131 @@
+"""All that an evaluation remembers of one stream. Its size is bounded, however long the stream is."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamthresh.evaluate.history import History
+from streamthresh.evaluate.roc import Roc
+from streamthresh.evaluate.sample import METHODS, PAIR, Pairs, Sample
+from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED
+from streamthresh.options import Options
+from streamthresh.pipeline import Judged
+
+FEWEST_OF_A_CLASS = 10
+_PENDING_PAIRS = 1024
+_RECENT_PAIRS = 8000
+
+
+def roc_of(pairs: Pairs) -> Roc:
+    return Roc(*(pairs["score"][pairs["label"] == label] for label in (MATCH, NON_MATCH)))
+
+
+def best_threshold(roc: Roc, options: Options, match_weight: float, other_weight: float) -> float:
+    """The best cut for the objective, where an error on a match or a non-match costs this much."""
+    if options.target_fmr is not None:
+        return roc.under_fmr(options.target_fmr)
+    return roc.cheapest(other_weight, match_weight)
+
+
+class Tally:
+    """Each rule's errors on the labelled pairs."""
+
+    def __init__(self) -> None:
+        self.matches = self.non_matches = 0.0
+        self.false_matches: defaultdict[str, float] = defaultdict(float)
+        self.false_non_matches: defaultdict[str, float] = defaultdict(float)
+
+    def add(
+        self, pairs: Pairs, verdicts: Mapping[str, NDArray[np.bool_]], weights: NDArray[np.float64] | int = 1
+    ) -> None:
+        same, different = ((pairs["label"] == label) * weights for label in (MATCH, NON_MATCH))
+        self.matches += float(same.sum())
+        self.non_matches += float(different.sum())
+        for rule, accepted in verdicts.items():
+            self.false_matches[rule] += float(different[accepted].sum())
+            self.false_non_matches[rule] += float(same[~accepted].sum())
+
+
+class Ledger:
+    """Thresholds and scores in here are multiplied by `sign`, so that a match is always below."""
+
+    def __init__(self, options: Options, sign: float, fixed: Mapping[str, float], calibration_pairs: int):
+        self.options, self.sign = options, sign
+        self.pairs = 0
+        self.histories = {method: History() for method in METHODS}
+        self.sample = Sample()
+        self.recent: Pairs = np.empty(0, PAIR)
+        self.fixed = {rule: sign * threshold for rule, threshold in fixed.items()}
+        # Set together, once enough labelled pairs have come: where they end, and what they gave.
+        self.calibrated_at: int | None = None
+        self.frozen: dict[str, float] = {}
+        self.overall, self.since_calibration = Tally(), Tally()
+        # Where each method's pairs had no threshold to be judged by: always the stream's start.
+        self.undecided = dict.fromkeys(METHODS, 0)
+        self._calibration_pairs = calibration_pairs
+        self._calibration: Pairs = np.empty(0, PAIR)
+        self._pending = {name: bytearray() for name in ("score", *METHODS)}
+        self._pending_labels = array("b")
+
+    def add(self, judged: Mapping[str, Judged], labels: Sequence[int], capacity: int) -> None:
+        """One event, as each method judged it. NumPy is slow on single pairs, so they wait for company."""
+        for method in METHODS:
+            _, scores, thresholds, _, matches, updates = judged[method]
+            self._pending[method] += matches.tobytes()
+            if self.undecided[method] == self.pairs:
+                self.undecided[method] += int(np.isnan(thresholds).sum())
+            for update in updates:
+                self.histories[method].add(update)
+        self._pending["score"] += scores.astype(np.float64).tobytes()
+        self._pending_labels.extend(labels)
+        self.pairs += len(labels)
+        if len(self._pending_labels) >= _PENDING_PAIRS:
+            self.flush(capacity)
+
+    def flush(self, capacity: int) -> None:
+        pairs = np.empty(len(self._pending_labels), PAIR)
+        pairs["position"] = np.arange(self.pairs - len(pairs), self.pairs)
+        pairs["label"], self._pending_labels = self._pending_labels, array("b")
+        for name, pending in self._pending.items():
+            pairs[name] = np.frombuffer(bytes(pending), PAIR[name])
+            pending.clear()
+        pairs["score"] *= self.sign
+
+        self.sample.add(pairs)
+        self.sample.shrink_to(capacity)
+        self.recent = np.concatenate([self.recent, pairs])[-min(_RECENT_PAIRS, capacity // 2) :].copy()
+        self.overall.add(pairs, self.verdicts(pairs, self.fixed))
+        if self.calibrated_at is None:
+            self._calibrate(pairs[pairs["label"] != UNLABELLED])
+        if self.calibrated_at is not None:
+            later = pairs[pairs["position"] >= self.calibrated_at]
+            self.since_calibration.add(later, self.verdicts(later, self.fixed | self.frozen))
+
+    @staticmethod
+    def verdicts(pairs: Pairs, thresholds: Mapping[str, float]) -> dict[str, NDArray[np.bool_]]:
+        """Which pairs each method accepted, and which each of these thresholds would have."""
+        by_method: dict[str, NDArray[np.bool_]] = {method: pairs[method] for method in METHODS}
+        return by_method | {rule: pairs["score"] < threshold for rule, threshold in thresholds.items()}
+
+    def _calibrate(self, labelled: Pairs) -> None:
+        """Freeze thresholds at the first pair that makes enough labelled ones, with some of each class."""
+        pairs = np.concatenate([self._calibration, labelled])
+        is_match = pairs["label"] == MATCH
+        matches, others = is_match.cumsum(), (~is_match).cumsum()
+        # While a sorted file shows one class only, its surplus is of no use.
+        kept = np.where(is_match, matches, others) <= self._calibration_pairs
+        enough = (matches + others >= self._calibration_pairs) & (
+            np.minimum(matches, others) >= FEWEST_OF_A_CLASS
+        )
+        if not enough.any():
+            self._calibration = pairs[kept]
+            return
+        end = int(enough.argmax()) + 1
+        roc = roc_of(pairs[:end][kept[:end]])
+        self.frozen = {"eer": roc.equal_error(), "fpr95": roc.fpr95()}
+        if self.options.objective != "balanced":
+            self.frozen["tuned"] = best_threshold(roc, self.options, 1, 1)
+        self.calibrated_at, self._calibration = int(pairs["position"][end - 1]) + 1, np.empty(0, PAIR)

@@ -1,0 +1,191 @@
+"""Writes an evaluation as one self-contained web page."""
+
+import base64
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+
+from streamthresh import __version__
+from streamthresh.evaluate import plots
+from streamthresh.evaluate.answer import comparable, gain, loss_for, percent
+from streamthresh.evaluate.evaluation import Result
+from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
+from streamthresh.evaluate.ledger import Ledger
+from streamthresh.evaluate.summary import number, standing
+from streamthresh.files.labels import UNLABELLED
+from streamthresh.files.opening import open_output
+from streamthresh.files.text import counted, printable
+from streamthresh.updates import StreamId
+
+DRAWN_STREAMS = 4
+LISTED_STREAMS = 1000
+
+# Each rule's name, and what it is in a replay and in a fit.
+_RULES = {
+    "auto": ("auto", "adapts, with no labels", "fitted with no labels"),
+    "valley": ("valley", "the paper's rule, with no labels", "the paper's rule, with no labels"),
+    "eer": ("EER", "frozen on the first labelled pairs", "equal error rates, from all labels"),
+    "fpr95": ("FPR95", "frozen on the first labelled pairs", "accepts 95% of matches, from all labels"),
+    "tuned": ("Tuned", "for the objective, then frozen", ""),
+    "anchor": ("Anchor", "never moved", "as given"),
+    "margin": ("Training margin", "never moved", "as given"),
+    "best_fixed": ("Best fixed", "one threshold, with hindsight", "for the objective, from all labels"),
+    "best": ("Best possible", "retuned for each period, with hindsight", ""),
+}
+
+
+class RuleRow(NamedTuple):
+    name: str
+    meaning: str
+    role: str
+    errors: Errors
+    loss: float | None
+
+
+class StreamRow(NamedTuple):
+    figures: StreamFigures
+    name: str
+    status: str
+    # Null where the stream cannot be compared with the baseline.
+    ours: float | None
+    theirs: float | None
+    gain: float
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    svg: bytes
+    size: str = "wide"
+
+
+def write_report(result: Result, path: Path, title: str, keys: Collection[str] = ()) -> None:
+    """Streams of these `keys` are drawn; by default, those that most need a look."""
+    figures = result.figures
+    rows = _stream_rows(figures)
+    drawn = [row for row in rows if row.figures.pairs and (not keys or row.figures.key in keys)]
+    drawn = drawn[: max(DRAWN_STREAMS, len(keys))]
+    headline, details = figures.answer.split("\n")
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "number": number, "standing": standing, "counted": counted}
+    environment.filters["data_url"] = lambda svg: (
+        "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    )
+    page = environment.get_template("report.html.j2").render(
+        title=printable(title),
+        version=__version__,
+        figures=figures,
+        headline=headline,
+        details=details,
+        loss=loss_for(figures.objective).name,
+        rules=_rule_rows(figures),
+        statuses=Counter(row.status for row in rows).most_common(),
+        overview=_overview(figures, rows),
+        listed=rows[:LISTED_STREAMS],
+        drawn=[(row, _pictures(figures, row.figures, result.ledgers[_id(row.figures)])) for row in drawn],
+    )
+    with open_output(path) as file:
+        file.write(page.encode())
+
+
+def _id(stream: StreamFigures) -> StreamId:
+    return StreamId(stream.key, stream.model)
+
+
+def _rule_rows(figures: Figures) -> list[RuleRow]:
+    rows, loss = [], loss_for(figures.objective)
+    for rule, errors in figures.rules.items():
+        name, in_replay, in_fit = _RULES.get(rule, ("Fixed", "never moved", "as given"))
+        roles = {figures.baseline: "frozen", "best": "best", "best_fixed": "best", figures.method: "ours"}
+        meaning = in_replay if figures.mode == "replay" else in_fit
+        rows.append(RuleRow(name, meaning, roles.get(rule, "other"), errors, loss.of(errors)))
+    return rows
+
+
+def _stream_rows(figures: Figures) -> list[StreamRow]:
+    """Those that most need a look come first: hurt by adapting, stale, holding, drifting, busy."""
+    loss, compared, rows = loss_for(figures.objective), set(map(_id, comparable(figures))), []
+    for stream in figures.streams:
+        name = printable(stream.key, 80) + (
+            "" if stream.model is None else f" · {printable(stream.model, 80)}"
+        )
+        status = (stream.latest.reason or "ok") if stream.latest else "too_few_pairs"
+        if figures.baseline and _id(stream) in compared:
+            ours, theirs = (loss.of(stream.rules[rule]) for rule in (stream.method, figures.baseline))
+            rows.append(StreamRow(stream, name, status, ours, theirs, gain(figures, stream)))
+        else:
+            rows.append(StreamRow(stream, name, status, None, None, 0))
+
+    def urgency(row: StreamRow) -> tuple[float, ...]:
+        latest = row.figures.latest
+        stale, holding = (latest.stale, latest.status == "holding") if latest else (False, False)
+        return max(-row.gain, 0), stale, holding, row.gain, row.figures.drifts, row.figures.pairs
+
+    return sorted(rows, key=urgency, reverse=True)
+
+
+def _overview(figures: Figures, rows: list[StreamRow]) -> bytes | None:
+    points = [
+        (row.theirs, row.ours, row.gain) for row in rows[:: len(rows) // 2000 + 1] if row.ours is not None
+    ]
+    if len(points) <= DRAWN_STREAMS:
+        return None
+    loss, rival = loss_for(figures.objective).name, "frozen" if figures.mode == "replay" else "at best"
+    theirs, ours, gains = np.array(points).T
+    return plots.streams_compared(theirs, ours, gains, (f"{loss}, {rival}", f"{loss}, {figures.method}"))
+
+
+def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[Picture]:
+    pictures, pairs = [], ledger.sample.pairs()
+    baseline = stream.rules.get(figures.baseline or "")
+    if figures.mode == "replay":
+        caption = "Darker is more pairs. Each pair is judged by the threshold in force before it arrived."
+        pictures.append(
+            Picture("Scores over time", caption, plots.heat_map(ledger, baseline and baseline.threshold))
+        )
+        moments = ledger.histories[stream.method].moments
+        if stream.over_time:
+            caption = "Measured against the labels, which the adapting methods never saw."
+            pictures.append(
+                Picture("Errors over time", caption, plots.rates_over_time(stream, figures.baseline))
+            )
+        elif any(moment.estimated_fmr is not None for moment in moments):
+            caption = "The estimator's own view at each update. Only labels can confirm it."
+            pictures.append(
+                Picture("Errors over time", caption, plots.estimates_over_time(moments, stream.pairs))
+            )
+
+    shown, weights, title = pairs, ledger.sample.weights(pairs), "All the scores"
+    if figures.mode == "replay":
+        start = stream.latest.pairs_seen - stream.latest.window if stream.latest else 0
+        shown = ledger.recent[ledger.recent["position"] >= min(start, stream.pairs - 1)]
+        weights, title = np.ones(len(shown)), f"The last {counted(len(shown), 'score')}"
+    caption = "With the last fit, its threshold and its interval. Far outliers are left out of the picture."
+    if stream.auc is None:
+        return [*pictures, Picture(title, caption, plots.histogram(ledger, shown, weights, 10))]
+
+    judged = pairs[(pairs["label"] != UNLABELLED) & (pairs["position"] >= stream.judged_from)]
+    colors = {"auto": plots.RIVAL, "valley": plots.RIVAL, "eer": plots.FROZEN, "fpr95": plots.INK}
+    colors[stream.method] = plots.OURS
+    points = [(_RULES[r][0], stream.rules[r], color) for r, color in colors.items() if r in stream.rules]
+    return [
+        *pictures,
+        Picture(title, caption, plots.histogram(ledger, shown, weights, 6), "major"),
+        Picture(
+            "DET curve",
+            "Every fixed threshold is on the line. Lower left is better.",
+            plots.det_curve(judged, points),
+            "minor",
+        ),
+    ]
