@@ -1,0 +1,96 @@
+"""The options that `fit`, `replay` and `run` share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from streamthresh.options import Method, Metric, Options, Settings
+from streamthresh.updates import MatchWhen
+
+_DEFAULTS = Options()
+
+
+def _option(name: str, kind: Any, metavar: str | None, help: str) -> Callable[..., Any]:
+    default = getattr(_DEFAULTS, name.replace("-", "_"))
+    return click.option(
+        f"--{name}", type=kind, metavar=metavar, default=default, show_default=True, help=help
+    )
+
+
+_ESTIMATOR = [
+    _option("method", click.Choice(get_args(Method)), None, "valley is the paper's rule."),
+    _option("objective", str, "balanced|accuracy|fmr:RATE", "What auto aims for."),
+    _option(
+        "anchor", float, "T", "A threshold known to be right for the first pairs; kept until it is stale."
+    ),
+    _option("initial-threshold", float, "T", "A guess, to serve until the data speak."),
+    _option("window", int, "N", "The most pairs kept per stream."),
+    _option("refit-every", int, "N", "Pairs between updates."),
+    _option("min-pairs", int, "N", "The fewest pairs that a fit may rest on."),
+    _option("min-threshold", float, "T", "Never publish a threshold below this."),
+    _option("max-threshold", float, "T", "Never publish a threshold above this."),
+    _option("max-step", float, "D", "The most that a threshold may move per 1,000 pairs."),
+    _option("max-error", float, "RATE", "Hold when the estimated balanced error is above this."),
+    _option("metric", click.Choice(get_args(Metric)), None, "For embeddings; euclidean if not given."),
+    _option("match-when", click.Choice(get_args(MatchWhen)), None, "Refuse events of the other direction."),
+    _option("dimension", int, "E", "Refuse embeddings of any other length."),
+    click.option(
+        "--cross-pairs/--no-cross-pairs",
+        default=_DEFAULTS.cross_pairs,
+        show_default=True,
+        help="Learn what strangers look like across events. Without it, no embedding is stored.",
+    ),
+]
+
+_ENCODER = [
+    click.option("--encoder", metavar="DIR|MODULE:FACTORY", help="The encoder for events with inputs."),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "gpu", "tpu"]),
+        default="auto",
+        show_default=True,
+        help="Where the encoder runs.",
+    ),
+    click.option(
+        "--compilation-cache",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="A folder that keeps the compiled encoder, for a quicker start.",
+    ),
+]
+
+
+def estimator_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the estimator's flags, and passes them to the command as `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> Any:
+        defaults = Options(**{name: arguments.pop(name) for name in Options.__struct_fields__})
+        tables = click.get_current_context().meta.get("overrides", ())
+        return command(settings=Settings.from_tables(defaults, tables), **arguments)
+
+    return _decorated(with_settings, _ESTIMATOR)
+
+
+def encoder_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the encoder's flags, and passes the loaded encoder, or None, as `encoder`."""
+
+    @functools.wraps(command)
+    def with_encoder(
+        encoder: str | None, device: str, compilation_cache: Path | None, **arguments: Any
+    ) -> Any:
+        if encoder is None:
+            return command(encoder=None, **arguments)
+        from streamthresh.encoder import load_encoder
+
+        return command(encoder=load_encoder(encoder, device, compilation_cache), **arguments)
+
+    return _decorated(with_encoder, _ENCODER)
+
+
+def _decorated(command: Callable[..., Any], options: list[Callable[..., Any]]) -> Callable[..., Any]:
+    for option in reversed(options):
+        command = option(command)
+    return command

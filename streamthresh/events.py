@@ -1,0 +1,256 @@
+"""The pair event: its JSON and MessagePack forms, and the limits on both."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from streamthresh.errors import Cause, Refusal
+from streamthresh.options import Metric
+from streamthresh.updates import StreamId
+
+MAX_RECORD_BYTES = 16 << 20
+MAX_BATCH = 100_000
+MAX_DIMENSION = 8192
+MAX_NAME_LENGTH = 256
+MAX_NESTING = 8
+MAX_COMPONENT = 1e30  # embeddings are kept as float32
+
+Kind = Literal["distance", "similarity", "embeddings", "inputs"]
+KINDS: tuple[Kind, ...] = ("distance", "similarity", "embeddings", "inputs")
+DEFAULT_KEY = "default"
+
+_DType = Literal["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"]
+_Subject = str | int | None
+
+
+class PackedArray(msgspec.Struct, forbid_unknown_fields=True):
+    """An array as raw little-endian bytes in row-major order (base64 in JSON)."""
+
+    dtype: _DType
+    shape: Annotated[list[Annotated[int, Meta(ge=1)]], Meta(min_length=1, max_length=MAX_NESTING)]
+    data: bytes
+
+
+class WireEvent(msgspec.Struct, gc=False):
+    """One pair or a batch of pairs, with exactly one of distance, similarity, embeddings and inputs."""
+
+    distance: float | list[float] | PackedArray | None = None
+    similarity: float | list[float] | PackedArray | None = None
+    embeddings: list[list[float | list[float]] | PackedArray] | PackedArray | None = None
+    inputs: list[Any] | PackedArray | None = None
+    key: str | int | None = None
+    model: str | int | None = None
+    same: Any = None
+    subject: _Subject | list[_Subject] = None
+    reference: bool | None = None
+    id: Any = None
+    ts: Annotated[float, Meta(ge=-(2**53), le=2**53)] | None = None
+
+
+class Event(msgspec.Struct, gc=False):
+    """A checked event.
+
+    `values` is a float or an array (N,) of scores, or an array (2, N, E) of embeddings. For `inputs` it is
+    the two sides as they came, because only an encoder knows how to read their shapes.
+    """
+
+    kind: Kind
+    values: Any
+    key: str | None = None
+    model: str | None = None
+    ts: int | None = None
+    reference: bool = False
+    subject: _Subject | list[_Subject] = None
+    same: Any = None
+    id: Any = None
+    metric: Metric | None = None
+
+    @property
+    def stream(self) -> StreamId:
+        return StreamId(self.key or DEFAULT_KEY, self.model)
+
+    @property
+    def size(self) -> int:
+        """The number of pairs. Not known for `inputs` until they are embedded."""
+        if self.kind == "embeddings":
+            return int(self.values.shape[1])
+        return 1 if isinstance(self.values, float) else len(self.values)
+
+    def to_fields(self) -> dict[str, Any]:
+        """The fields that `encode` takes."""
+        optional = {name: getattr(self, name) for name in ("key", "model", "ts", "subject", "same", "id")}
+        optional["reference"] = self.reference or None
+        return {self.kind: self.values} | {
+            name: value for name, value in optional.items() if value is not None
+        }
+
+
+_from_json = msgspec.json.Decoder(WireEvent).decode
+_from_msgpack = msgspec.msgpack.Decoder(WireEvent).decode
+_MSGPACK_MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+
+
+def decode(payload: bytes | None, key: str | None = None, ts: int | None = None) -> Event:
+    """Reads either form. `key` and `ts` are the record's own, and serve where the event has none."""
+    if payload is None:
+        raise Refusal(Cause.TOMBSTONE, "the record has no value")
+    if len(payload) > MAX_RECORD_BYTES:
+        raise Refusal(
+            Cause.TOO_LARGE, f"the event has {len(payload):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
+        )
+    try:
+        wire = (
+            _from_msgpack(payload) if payload and payload[0] in _MSGPACK_MAP_MARKERS else _from_json(payload)
+        )
+    except msgspec.ValidationError as error:
+        raise Refusal(
+            Cause.NOT_FINITE if "out of range" in str(error) else Cause.INVALID, str(error)
+        ) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if b"NaN" in payload or b"Infinity" in payload:
+            raise Refusal(Cause.NOT_FINITE, f"JSON has no NaN or Infinity: {error}") from None
+        raise Refusal(Cause.MALFORMED, f"not a JSON or MessagePack object: {error}") from None
+    except RecursionError:
+        raise Refusal(Cause.TOO_LARGE, "the event is nested too deeply") from None
+    return _check(wire, key, ts)
+
+
+def from_fields(fields: Mapping[str, Any]) -> Event:
+    """Checks an event that is already in memory, exactly as `decode` would."""
+    return decode(encode(fields, binary=True))
+
+
+def encode(fields: Mapping[str, Any], binary: bool = False) -> bytes:
+    """Writes an event as JSON or MessagePack. Values may be NumPy arrays."""
+    try:
+        if binary:
+            packed = {name: _pack(value) if name in KINDS else value for name, value in fields.items()}
+            return msgspec.msgpack.encode(packed, enc_hook=_to_builtin)
+        return msgspec.json.encode(fields, enc_hook=_to_builtin)
+    except (TypeError, OverflowError, RecursionError, UnicodeEncodeError) as error:
+        raise Refusal(Cause.INVALID, f"the event cannot be written: {error}") from None
+
+
+def check_size(pairs: int, subject: object) -> None:
+    if pairs == 0:
+        raise Refusal(Cause.WRONG_SHAPE, "the batch is empty")
+    if pairs > MAX_BATCH:
+        raise Refusal(Cause.TOO_LARGE, f"the batch has {pairs:,} pairs; the limit is {MAX_BATCH:,}")
+    if isinstance(subject, list) and len(subject) != pairs:
+        raise Refusal(Cause.WRONG_SHAPE, f"`subject` has {len(subject)} entries for {pairs} pairs")
+
+
+def check_embeddings(embeddings: np.ndarray) -> None:
+    if (dimension := embeddings.shape[-1]) > MAX_DIMENSION:
+        raise Refusal(
+            Cause.TOO_LARGE, f"embeddings have {dimension:,} numbers; the limit is {MAX_DIMENSION:,}"
+        )
+    if not -MAX_COMPONENT <= float(embeddings.min()) <= float(embeddings.max()) <= MAX_COMPONENT:
+        raise Refusal(Cause.NOT_FINITE, f"embeddings must be finite, and within ±{MAX_COMPONENT:g}")
+
+
+def _check(wire: WireEvent, key: str | None, ts: int | None) -> Event:
+    absent = (wire.distance, wire.similarity, wire.embeddings, wire.inputs).count(None)
+    if absent != 3:
+        raise Refusal(
+            Cause.INVALID, f"an event needs exactly one of {', '.join(KINDS)}; this has {4 - absent}"
+        )
+    kind: Kind
+    values: Any
+    if wire.distance is not None:
+        kind, values = "distance", _scores(wire.distance, wire.subject)
+    elif wire.similarity is not None:
+        kind, values = "similarity", _scores(wire.similarity, wire.subject)
+    elif wire.embeddings is not None:
+        kind, values = "embeddings", _embeddings(_sides(wire.embeddings), wire.subject)
+    else:
+        kind, values = "inputs", _sides(wire.inputs)
+    if wire.key is not None:
+        key = str(wire.key) or key
+    model = None if wire.model is None else str(wire.model) or None
+    if (key and len(key) > MAX_NAME_LENGTH) or (model and len(model) > MAX_NAME_LENGTH):
+        raise Refusal(Cause.TOO_LARGE, f"a key or model may have at most {MAX_NAME_LENGTH} characters")
+    if wire.id is not None and not _is_plain(wire.id, MAX_NESTING):
+        raise Refusal(Cause.INVALID, f"`id` must be JSON data, at most {MAX_NESTING} levels deep")
+    if wire.ts is not None:
+        ts = int(wire.ts)
+    return Event(kind, values, key, model, ts, wire.reference is True, wire.subject, wire.same, wire.id)
+
+
+def _scores(field: float | list[float] | PackedArray, subject: object) -> float | np.ndarray:
+    if isinstance(field, float):
+        if not math.isfinite(field):
+            raise Refusal(Cause.NOT_FINITE, f"the score is {field}")
+        if subject is not None:
+            check_size(1, subject)
+        return field
+    scores = np.asarray(_unpack(field) if isinstance(field, PackedArray) else field, np.float64)
+    if scores.ndim != 1:
+        raise Refusal(Cause.WRONG_SHAPE, f"a batch of scores has one axis, not shape {scores.shape}")
+    check_size(len(scores), subject)
+    if not np.isfinite(scores).all():
+        raise Refusal(
+            Cause.NOT_FINITE, f"score {np.isfinite(scores).argmin() + 1} of the batch is not finite"
+        )
+    return scores
+
+
+def _embeddings(sides: Any, subject: object) -> np.ndarray:
+    try:
+        embeddings = np.asarray(sides)
+    except ValueError:
+        raise Refusal(Cause.WRONG_SHAPE, "the embeddings are not all of one shape") from None
+    if embeddings.ndim not in (2, 3) or embeddings.size == 0:
+        raise Refusal(Cause.WRONG_SHAPE, f"embeddings need shape (2, E) or (2, N, E), not {embeddings.shape}")
+    embeddings = embeddings.reshape(2, -1, embeddings.shape[-1])
+    check_size(embeddings.shape[1], subject)
+    check_embeddings(embeddings)
+    return embeddings
+
+
+def _sides(field: Any) -> Any:
+    sides = _unpack(field) if isinstance(field, PackedArray) else field
+    if len(sides) != 2:
+        raise Refusal(Cause.WRONG_SHAPE, f"a pair has two sides, not {len(sides)}")
+    if isinstance(sides, np.ndarray):
+        return sides
+    return [_unpack(side) if isinstance(side, PackedArray | dict) else side for side in sides]
+
+
+def _unpack(field: PackedArray | dict[str, Any]) -> np.ndarray:
+    try:
+        packed = msgspec.convert(field, PackedArray)
+    except msgspec.ValidationError as error:
+        raise Refusal(Cause.INVALID, f"not a packed array: {error}") from None
+    dtype = np.dtype(packed.dtype).newbyteorder("<")
+    if len(packed.data) != math.prod(packed.shape) * dtype.itemsize:
+        message = f"{len(packed.data):,} bytes do not make a {packed.dtype} array of shape {packed.shape}"
+        raise Refusal(Cause.WRONG_SHAPE, message)
+    return np.frombuffer(packed.data, dtype).reshape(packed.shape)
+
+
+def _pack(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return [_pack(side) if isinstance(side, np.ndarray) else side for side in value]
+    if isinstance(value, np.ndarray) and value.ndim and value.size and value.dtype.name in get_args(_DType):
+        data = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+        return {"dtype": value.dtype.name, "shape": value.shape, "data": data}
+    return value
+
+
+def _to_builtin(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} is not a number, text or array")
+    return value.tolist()
+
+
+def _is_plain(value: Any, levels: int) -> bool:
+    if isinstance(value, dict):
+        return levels > 0 and all(isinstance(k, str) and _is_plain(v, levels - 1) for k, v in value.items())
+    if isinstance(value, list):
+        return levels > 0 and all(_is_plain(item, levels - 1) for item in value)
+    return value is None or isinstance(value, str | int | float)

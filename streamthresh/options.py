@@ -1,0 +1,168 @@
+"""The estimator's options, and their overrides per key and model."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from streamthresh.errors import InputError
+from streamthresh.updates import MatchWhen, StreamId
+
+Method = Literal["auto", "valley"]
+Metric = Literal["euclidean", "sqeuclidean", "cosine"]
+
+FEWEST_PAIRS = 50
+MAX_WINDOW = 10_000_000
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How one stream is estimated. Thresholds and steps are in the stream's own units."""
+
+    method: Method = "auto"
+    objective: str = "balanced"
+    metric: Metric | None = None
+    match_when: MatchWhen | None = None
+    dimension: int | None = None
+    window: int = 8000
+    refit_every: int = 500
+    min_pairs: int = 200
+    initial_threshold: float | None = None
+    anchor: float | None = None
+    min_threshold: float | None = None
+    max_threshold: float | None = None
+    max_step: float | None = None
+    max_error: float = 0.35
+    cross_pairs: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("initial_threshold", "anchor", "min_threshold", "max_threshold", "max_step"):
+            value = getattr(self, name)
+            _require(value is None or math.isfinite(value), f"{_flag(name)} must be finite, not {value}")
+        _require(self.method in get_args(Method), f"--method must be auto or valley, not {self.method!r}")
+        _require(
+            self.objective in ("balanced", "accuracy") or 0 < (self.target_fmr or 0) < 1,
+            f"--objective must be balanced, accuracy or fmr:RATE with 0 < RATE < 1, not {self.objective!r}",
+        )
+        _require(
+            self.method == "auto" or self.objective == "balanced",
+            f"--method valley has no objective; use --method auto for {self.objective}",
+        )
+        _require(
+            FEWEST_PAIRS <= self.window <= MAX_WINDOW,
+            f"--window must be from {FEWEST_PAIRS} to {MAX_WINDOW:,}, not {self.window}",
+        )
+        _require(
+            FEWEST_PAIRS <= self.min_pairs <= self.window,
+            f"--min-pairs must be from {FEWEST_PAIRS} to --window ({self.window}), not {self.min_pairs}",
+        )
+        _require(self.refit_every > 0, f"--refit-every must be at least 1, not {self.refit_every}")
+        _require(self.dimension is None or self.dimension > 0, "--dimension must be at least 1")
+        _require(self.max_step is None or self.max_step > 0, "--max-step must be above 0")
+        _require(
+            0 < self.max_error <= 0.5, f"--max-error must be above 0 and at most 0.5, not {self.max_error}"
+        )
+        low, high = self.bounds
+        _require(low <= high, f"--min-threshold {low} is above --max-threshold {high}")
+        for name in ("initial_threshold", "anchor"):
+            value = getattr(self, name)
+            _require(
+                value is None or low <= value <= high,
+                f"{_flag(name)} {value} lies outside --min-threshold and --max-threshold",
+            )
+
+    @property
+    def target_fmr(self) -> float | None:
+        kind, _, rate = self.objective.partition(":")
+        try:
+            return float(rate) if kind == "fmr" else None
+        except ValueError:
+            return None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low = -math.inf if self.min_threshold is None else self.min_threshold
+        return low, math.inf if self.max_threshold is None else self.max_threshold
+
+    @property
+    def fallback(self) -> float | None:
+        """The threshold that serves until the data speak."""
+        return self.initial_threshold if self.anchor is None else self.anchor
+
+    def replace(self, **changes: Any) -> "Options":
+        """A checked copy. A misspelt name or a value of the wrong type is an `InputError`."""
+        try:
+            return msgspec.convert(msgspec.structs.asdict(self) | changes, Options)
+        except msgspec.ValidationError as error:
+            raise InputError(str(error)) from None
+
+
+class Override(msgspec.Struct, frozen=True):
+    """Other options for the streams of one key, of one model, or of both."""
+
+    key: str | None
+    model: str | None
+    changes: Mapping[str, Any]
+
+    def covers(self, stream: StreamId) -> bool:
+        return self.key in (None, stream.key) and self.model in (None, stream.model)
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """Options for all streams. A model's override beats the defaults, a key's beats it, and both beat all."""
+
+    defaults: Options = Options()
+    overrides: tuple[Override, ...] = ()
+
+    @classmethod
+    def from_tables(cls, defaults: Options, tables: Iterable[Mapping[str, Any]]) -> "Settings":
+        """Reads `[[override]]` tables, and checks now every combination that a stream could meet later."""
+        overrides = sorted(
+            map(_read_override, tables), key=lambda o: (o.key is not None, o.model is not None)
+        )
+        settings = cls(defaults, tuple(overrides))
+        keys = {"", *(o.key for o in overrides if o.key is not None)}
+        for stream in (
+            StreamId(key, model) for key in keys for model in {None, *(o.model for o in overrides)}
+        ):
+            try:
+                settings.for_stream(stream)
+            except InputError as error:
+                raise InputError(f"[[override]] for {stream.record_key!r}: {error}") from None
+        return settings
+
+    def for_stream(self, stream: StreamId) -> Options:
+        changes = {
+            name: value for o in self.overrides if o.covers(stream) for name, value in o.changes.items()
+        }
+        return self.defaults.replace(**changes) if changes else self.defaults
+
+    def replace(self, **changes: Any) -> "Settings":
+        """These settings with some options changed for every stream, overridden or not."""
+        overrides = tuple(
+            Override(
+                o.key, o.model, {name: value for name, value in o.changes.items() if name not in changes}
+            )
+            for o in self.overrides
+        )
+        return Settings(self.defaults.replace(**changes), overrides)
+
+
+def _read_override(table: Mapping[str, Any]) -> Override:
+    changes = {name.replace("-", "_"): value for name, value in table.items()}
+    key, model = changes.pop("key", None), changes.pop("model", None)
+    names = [name for name in (key, model) if name is not None]
+    _require(
+        bool(names) and all(isinstance(name, str) and name for name in names),
+        "each [[override]] needs a key, a model or both, as text",
+    )
+    return Override(key, model, changes)

@@ -1,0 +1,67 @@
+"""A histogram that assumes no range."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_KNOTS = 512
+_TAIL = 0.001
+
+
+class Histogram(NamedTuple):
+    """A sample on an axis where its 0.1% and 99.9% quantiles are 0 and 1.
+
+    The edges are evenly spaced along the *graph* of the distribution function, half by value and half by
+    rank, so that a narrow hump, a long tail and an empty gap all get their share of them.
+    """
+
+    origin: float
+    span: float
+    size: int
+    edges: np.ndarray  # (bins - 1,) on the unit axis; the outer bins are open
+    below: np.ndarray  # (bins - 1,) the share of the sample below each edge, with ties spread out
+    moments: np.ndarray  # (3, bins): each bin's contribution to the means of 1, x and x²
+
+    def to_unit(self, distance: float) -> float:
+        return (distance - self.origin) / self.span
+
+    def to_distance(self, unit: float) -> float:
+        return self.origin + self.span * float(unit)
+
+
+def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
+    """Bins a sorted sample. None if nearly all of it is one value."""
+    size = len(sample)
+    tail = int(_TAIL * size)
+    origin, span = float(sample[tail]), float(sample[-1 - tail] - sample[tail])
+    if not span > 0:
+        return None
+    unit = (sample - origin) / span
+    # Knots lie halfway between distinct values, so whole-number scores give a smooth curve, not a comb.
+    ranks = np.flatnonzero(sample[1:] != sample[:-1])
+    if len(ranks) > 3 * _KNOTS:
+        ends = _KNOTS // 2
+        ranks = np.concatenate([ranks[:ends], ranks[ends : -ends : len(ranks) // _KNOTS], ranks[-ends:]])
+    knots = np.concatenate([unit[:1], (unit[ranks] + unit[ranks + 1]) / 2, unit[-1:]])
+    shares = np.concatenate([[0.0], (ranks + 1) / size, [1.0]])
+    length = knots + shares
+    steps = np.linspace(*np.interp([0, 1], knots, length), edges)
+    cuts = np.interp(steps, length, knots)
+    bounds = np.concatenate([[0], unit.searchsorted(cuts), [size]])
+    counts = np.diff(bounds)
+    filled = counts > 0
+    moments = np.zeros((3, edges + 1))
+    moments[0] = counts
+    moments[1, filled] = np.add.reduceat(unit, bounds[:-1][filled])
+    moments[2, filled] = np.add.reduceat(unit * unit, bounds[:-1][filled])
+    return Histogram(origin, span, size, cuts, steps - cuts, moments / size)
+
+
+def without_outliers(sample: np.ndarray, tail: float, spans: float) -> np.ndarray:
+    """Drops what lies more than `spans` times the width of the bulk beyond it. The bulk lacks both tails."""
+    skipped = int(tail * len(sample))
+    low, high = sample[skipped], sample[-1 - skipped]
+    if low == high:
+        return sample
+    reach = spans * (high - low)
+    return sample[sample.searchsorted(low - reach) : sample.searchsorted(high + reach, "right")]

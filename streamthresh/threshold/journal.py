@@ -1,0 +1,161 @@
+"""A stream as named parts for a compacted log, so that a commit writes little more than what is new.
+
+Format version 1. Every part is one version byte and then MessagePack:
+
+    state    the `State`, rewritten when it changes
+    d17      page 17 of a tape, written once when it is full and tombstoned when it has left the tape
+    d+3      the rows after the last full page, one piece per commit, in slots that are reused
+
+The tapes are d (distances), n (strangers' distances), e (recent embeddings) and s (their subjects). Pages
+and pieces say where they start, so a piece that a page has since covered does no harm.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from streamthresh.errors import InputError
+from streamthresh.options import Options
+from streamthresh.threshold.state import State
+from streamthresh.threshold.stream import Stream
+from streamthresh.threshold.tape import Tape
+from streamthresh.updates import StreamId
+
+VERSION = 1
+
+_STATE = "state"
+_PAGE_ROWS = 250
+_PAGE_BYTES = 1 << 16
+_SLOTS = 32
+
+Change = tuple[str, bytes | None]
+
+
+class _Rows(NamedTuple):
+    start: int
+    last_ts: int | None
+    data: bytes
+
+
+class _Cursor:
+    """How much of one tape the log holds."""
+
+    __slots__ = ("count", "oldest_page", "page_rows", "slot")
+
+    def __init__(self, tape: Tape) -> None:
+        self.page_rows = min(_PAGE_ROWS, _PAGE_BYTES // tape.row_bytes, tape.capacity)
+        self.count = tape.count
+        self.oldest_page = tape.first // self.page_rows
+        self.slot = _SLOTS  # the next piece starts over, so it cannot overwrite one that is still needed
+
+
+class Journal:
+    __slots__ = ("_cursors", "_obsolete", "_parts", "_state", "stream")
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._state: State | None = None
+        self._cursors: dict[str, _Cursor] = {}
+        self._parts: set[str] = set()
+        self._obsolete: list[str] = []
+
+    @classmethod
+    def restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], options: Options) -> "Journal":
+        try:
+            return cls._restore(stream_id, parts, options)
+        except InputError as error:
+            raise InputError(f"cannot restore stream {stream_id.record_key!r}: {error}") from None
+        except (KeyError, IndexError, ValueError, msgspec.DecodeError) as error:
+            raise InputError(
+                f"the stored state of stream {stream_id.record_key!r} is damaged: {error!r}"
+            ) from None
+
+    def changes(self) -> list[Change]:
+        """What to append to the log since the last call. None is a tombstone."""
+        changes: list[Change] = [(part, None) for part in self._obsolete]
+        self._obsolete.clear()
+        if self.stream.state is not self._state:
+            self._state = self.stream.state
+            changes.append((_STATE, _pack(self._state)))
+        for name, tape in _tapes(self.stream).items():
+            if tape.count:
+                changes += self._tape_changes(name, tape)
+        for part, value in changes:
+            (self._parts.discard if value is None else self._parts.add)(part)
+        return changes
+
+    def erase(self) -> list[Change]:
+        return [(part, None) for part in sorted(self._parts)]
+
+    def _tape_changes(self, name: str, tape: Tape) -> Iterator[Change]:
+        if (cursor := self._cursors.get(name)) is None:
+            cursor = self._cursors[name] = _Cursor(tape)
+            cursor.count = 0
+        if cursor.count == tape.count:
+            return
+        rows = cursor.page_rows
+        written, oldest, full = cursor.count // rows, tape.first // rows, tape.count // rows
+        for page in range(cursor.oldest_page, min(oldest, written)):
+            yield f"{name}{page}", None
+        for page in range(max(written, oldest), full):
+            yield f"{name}{page}", self._rows(tape, page * rows, (page + 1) * rows)
+        if full > written or cursor.slot == _SLOTS:
+            cursor.slot, cursor.count = 0, full * rows
+        if tape.count > cursor.count:
+            yield f"{name}+{cursor.slot}", self._rows(tape, cursor.count, tape.count)
+            cursor.slot += 1
+        cursor.count, cursor.oldest_page = tape.count, oldest
+
+    def _rows(self, tape: Tape, start: int, stop: int) -> bytes:
+        return _pack(_Rows(max(start, tape.first), self.stream.last_ts, tape.dump(start, stop)))
+
+    @classmethod
+    def _restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], options: Options) -> "Journal":
+        stored = msgspec.msgpack.decode(_body(parts[_STATE]), type=State)
+        journal = cls(Stream(stream_id, stored.under(options), options))
+        journal._state, journal._parts = stored, set(parts)
+        stream, tapes = journal.stream, _tapes(journal.stream)
+        pieces = defaultdict(list)
+        for part in parts.keys() - {_STATE}:
+            pieces[part[0]].append(_decode_rows(_body(parts[part])))
+        stream.last_ts = max(
+            (r.last_ts for rows in pieces.values() for r in rows if r.last_ts is not None), default=None
+        )
+        for name, tape in tapes.items():
+            for rows in sorted(pieces[name], key=lambda rows: rows.start):
+                tape.load(rows.start, rows.data)
+            journal._cursors[name] = _Cursor(tape)
+        if stream.tape.first > stored.watched_since or stream.pairs_seen < (
+            stored.latest.pairs_seen if stored.latest else 0
+        ):
+            raise InputError("part of its window is missing from the log")
+        journal._obsolete = sorted(filter(journal._is_obsolete, parts.keys() - {_STATE}))
+        return journal
+
+    def _is_obsolete(self, part: str) -> bool:
+        """True for what new options no longer keep: embeddings, or the far end of a larger window."""
+        cursor = self._cursors.get(part[0])
+        return cursor is None or (part[1] != "+" and int(part[1:]) < cursor.oldest_page)
+
+
+_decode_rows = msgspec.msgpack.Decoder(_Rows).decode
+
+
+def _tapes(stream: Stream) -> dict[str, Tape]:
+    strangers = stream.strangers
+    tapes = {"d": stream.tape, "n": strangers.distances}
+    if strangers.embeddings is not None:
+        tapes |= {"e": strangers.embeddings, "s": strangers.subjects}
+    return tapes
+
+
+def _pack(value: State | _Rows) -> bytes:
+    return bytes([VERSION]) + msgspec.msgpack.encode(value)
+
+
+def _body(part: bytes) -> memoryview:
+    if part[0] != VERSION:
+        raise InputError(f"its state has format version {part[0]}, and this release reads version {VERSION}")
+    return memoryview(part)[1:]

@@ -1,0 +1,73 @@
+"""A sample of what non-matches look like, from `reference` events and from cross pairs.
+
+A cross pair joins the first item of one pair with the second item of an earlier one. The two are at least
+half a ring apart, because neighbouring pairs are often frames of one visitor, and their `subject`s differ.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamthresh.options import Metric, Options
+from streamthresh.threshold.metrics import distances
+from streamthresh.threshold.tape import Tape
+
+RING = 64
+_USUAL_CAPACITY = 8000
+_MAX_CAPACITY = 1 << 19
+_MAX_PARTNERS = 16
+_WANTED_FALSE_MATCHES = 100
+
+Subjects = str | int | Sequence[str | int | None] | None
+
+
+class Strangers:
+    __slots__ = ("_lags", "distances", "embeddings", "subjects")
+
+    def __init__(self, options: Options) -> None:
+        # A small false-match rate needs many strangers, so each pair then gets several partners.
+        wanted = _WANTED_FALSE_MATCHES / (options.target_fmr or 1)
+        capacity = int(min(max(wanted, _USUAL_CAPACITY), _MAX_CAPACITY))
+        partners = min(math.ceil(capacity / 2000), _MAX_PARTNERS) if options.target_fmr else 1
+        self._lags = RING - 2 * np.arange(partners)
+        self.distances = Tape(capacity, (2,))  # rows of (the stream's pair count on arrival, distance)
+        self.embeddings: Tape | None = None
+        self.subjects = Tape(RING)
+
+    def open_ring(self, dimension: int) -> None:
+        self.embeddings = Tape(RING, (dimension,), np.float32)
+
+    def add_references(self, values: np.ndarray, position: int) -> None:
+        self.distances.extend(np.column_stack([np.full(len(values), position), values]))
+
+    def add_cross_pairs(self, pairs: np.ndarray, subjects: np.ndarray, metric: Metric, position: int) -> None:
+        """Takes embeddings (2, N, E) whose first pair is the stream's pair number `position`."""
+        assert self.embeddings is not None
+        held = self.embeddings.count - self.embeddings.first
+        seconds = np.concatenate([self.embeddings.read(), pairs[1]], dtype=np.float32)
+        names = np.concatenate([self.subjects.read(), subjects])
+        rows = np.arange(len(subjects))[:, None]
+        partners = np.maximum(held + rows - self._lags, 0)
+        usable = (held + rows >= self._lags) & (names[partners] != subjects[:, None])
+        crossed = distances(pairs[0][:, None], seconds[partners], metric)
+        arrivals = np.broadcast_to(position + rows, usable.shape)
+        self.distances.extend(np.column_stack([arrivals[usable], crossed[usable]]))
+        self.embeddings.extend(seconds[held:])
+        self.subjects.extend(subjects)
+
+    def sorted_since(self, position: int) -> np.ndarray:
+        rows = self.distances.read()
+        return np.sort(rows[rows[:, 0].searchsorted(position) :, 1])
+
+
+def subject_codes(subjects: Subjects, pairs: int) -> np.ndarray:
+    """A checksum for each pair's subject, so that no name is stored. NaN, which equals nothing, for none."""
+    if subjects is None or isinstance(subjects, str | int):
+        return np.full(pairs, _code(subjects))
+    return np.array([_code(subject) for subject in subjects])
+
+
+def _code(subject: str | int | None) -> float:
+    return math.nan if subject is None else float(zlib.crc32(str(subject).encode()))

@@ -1,0 +1,45 @@
+"""The sliding window, as a sorted sample whose size does not grow with it."""
+
+import numpy as np
+
+from streamthresh.threshold.tape import Tape
+
+SAMPLE_SIZE = 8192
+_KEPT_PER_CHUNK = 256
+
+
+class WindowSampler:
+    """Gives all of a small window, and every k-th order statistic of each chunk of a large one.
+
+    A chunk is sorted once and then remembered, so the work per pair is the same for any window.
+    """
+
+    __slots__ = ("_chunks", "_tape")
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+        self._chunks: dict[tuple[int, int, int], np.ndarray] = {}
+
+    def sorted_since(self, start: int) -> np.ndarray:
+        stop = self._tape.count
+        if stop - start <= SAMPLE_SIZE:
+            self._chunks.clear()
+            sample = self._tape.read(start)
+        else:
+            stride = 1 << ((stop - start - 1) // SAMPLE_SIZE).bit_length()
+            length = stride * _KEPT_PER_CHUNK
+            spans = [
+                (max(chunk, start), min(chunk + length, stop), stride)
+                for chunk in range(start - start % length, stop, length)
+            ]
+            self._chunks = {span: self._thinned(*span) for span in spans}
+            sample = np.concatenate(list(self._chunks.values()))
+        sample.sort()
+        return sample
+
+    def _thinned(self, start: int, stop: int, stride: int) -> np.ndarray:
+        if (known := self._chunks.get((start, stop, stride))) is not None:
+            return known
+        # The offset rotates from chunk to chunk; a fixed one would always miss the same end of the tails.
+        offset = 5 * (start // (stride * _KEPT_PER_CHUNK)) % stride
+        return np.sort(self._tape.read(start, stop))[offset::stride].copy()
