@@ -71,7 +71,8 @@ def _all_commands(ctx: click.Context) -> dict[str, click.Command]:
 def _reject_unknown(names: Iterable[str], known: Collection[str], where: str) -> None:
     for name in names:
         if name not in known:
-            close = get_close_matches(name, known, n=1, cutoff=0.8 if name.startswith(PREFIX) else 0.6)
+            # The prefix that all variables share would make any two of them look alike.
+            close = get_close_matches(name, known, n=1, cutoff=0.85 if name.startswith(PREFIX) else 0.6)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise click.UsageError(f"{where}: unknown setting {name!r}.{hint}")
 
@@ -97,12 +98,12 @@ def _load_file(ctx: click.Context, _: click.Parameter, path: Path | None) -> Non
     overrides = document.pop("override", [])
     if not isinstance(overrides, list) or not all(isinstance(table, dict) for table in overrides):
         raise click.UsageError(f"{path}: write each override as a table under [[override]].")
-    ctx.meta["overrides"] = [_respell(table, "-", "_") for table in overrides]
+    ctx.meta["overrides"] = [_respell(table, "_", path) for table in overrides]
 
-    tables = {name: _respell(value, "_", "-") for name, value in document.items() if isinstance(value, dict)}
-    shared = _respell({name: value for name, value in document.items() if name not in tables}, "_", "-")
-    _reject_unknown(shared, known - {"config"}, str(path))
-    _reject_unknown(tables, [*commands, "override"], str(path))
+    tables = {name: _respell(value, "-", path) for name, value in document.items() if isinstance(value, dict)}
+    shared = _respell({name: value for name, value in document.items() if name not in tables}, "-", path)
+    _reject_unknown(shared, {*known, "override"} - {"config"}, str(path))
+    _reject_unknown(tables, commands, str(path))
     for name, table in tables.items():
         _reject_unknown(table, _options(commands[name]).keys() - {"config"}, f"{path}, [{name}]")
 
@@ -121,8 +122,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise click.UsageError(f"{path}: not a readable TOML file: {error}") from None
 
 
-def _respell(table: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
-    return {name.replace(old, new): value for name, value in table.items()}
+def _respell(table: Mapping[str, Any], separator: str, path: Path) -> dict[str, Any]:
+    """Keys may be written with dashes or with underscores."""
+    respelt: dict[str, Any] = {}
+    for name, value in table.items():
+        if (spelling := re.sub("[-_]", separator, name)) in respelt:
+            raise click.UsageError(f"{path}: {name!r} is set twice.")
+        respelt[spelling] = value
+    return respelt
 
 
 def _checked(ctx: click.Context, option: click.Option, value: Any, where: str) -> str | list[str]:

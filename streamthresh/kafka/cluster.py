@@ -100,7 +100,8 @@ class Cluster:
     @cached_property
     def _addresses(self) -> list[tuple[str, int]]:
         try:
-            addresses = [(host, port) for host, port, _ in collect_hosts(self.bootstrap_servers)]
+            hosts = collect_hosts(self.bootstrap_servers, randomize=False)
+            addresses = [(host.encode("idna").decode(), port) for host, port, _ in hosts]
         except ValueError:
             return []
         return addresses if all(host and 0 < port < 65536 for host, port in addresses) else []

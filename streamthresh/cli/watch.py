@@ -1,0 +1,92 @@
+"""`streamthresh watch`: follow the threshold updates."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from streamthresh.cli.kafka_options import kafka_options
+from streamthresh.cli.settings import Command
+
+if TYPE_CHECKING:
+    from streamthresh.kafka.cluster import Cluster
+    from streamthresh.kafka.feed import Change, Feed
+
+log = logging.getLogger(__name__)
+
+_REDRAW_SECONDS = 0.25
+
+
+@click.command(
+    cls=Command,
+    epilog="\b\nExample:\n  streamthresh watch --bootstrap-servers localhost:9092 --topic thresholds",
+)
+@click.option("--topic", required=True, help="The daemon's output topic.")
+@click.option(
+    "--only-key", "keys", multiple=True, metavar="KEY", help="Show this key alone. May be repeated."
+)
+@click.option("--until-end", is_flag=True, help="Stop at the topic's present end.")
+@kafka_options
+def watch(cluster: Cluster, topic: str, keys: tuple[str, ...], until_end: bool) -> None:
+    """Follow the threshold updates, from the topic's start.
+
+    A terminal gets a live table of the streams. A pipe gets every update, as JSON Lines.
+    """
+    # End on SIGTERM as on Ctrl-C, so that the terminal gets its cursor back.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), closing(_open(cluster, topic, wait=not until_end)) as feed:
+        polls: Iterable[Iterable[Change]] = [feed.backlog()] if until_end else iter(feed.poll, None)
+        wanted = ((change for change in poll if not keys or change.stream.key in keys) for poll in polls)
+        if sys.stdout.isatty():
+            _show_table(wanted, topic, crop=not until_end)
+        else:
+            _write_lines(wanted)
+
+
+def _open(cluster: Cluster, topic: str, *, wait: bool) -> Feed:
+    from streamthresh.kafka.feed import Feed, MissingTopic
+
+    announced = False
+    while True:
+        try:
+            return Feed(cluster, topic)
+        except MissingTopic as error:
+            if not wait:
+                raise
+            if not announced:
+                log.warning("%s; waiting for the daemon to create it", error)
+                announced = True
+            time.sleep(1)
+
+
+def _write_lines(polls: Iterator[Iterable[Change]]) -> None:
+    for poll in polls:
+        for change in poll:
+            if change.update is None:
+                log.info("the stream %r was forgotten", change.stream.record_key)
+            else:
+                sys.stdout.buffer.write(change.update.to_json() + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def _show_table(polls: Iterator[Iterable[Change]], topic: str, *, crop: bool) -> None:
+    from rich.live import Live
+
+    from streamthresh.kafka.board import Board
+
+    board = Board(topic, crop=crop)
+    drawn = 0.0
+    with Live(board, auto_refresh=False) as live:
+        for poll in polls:
+            for change in poll:
+                board.apply(change)
+            if time.monotonic() - drawn > _REDRAW_SECONDS:
+                live.refresh()
+                drawn = time.monotonic()

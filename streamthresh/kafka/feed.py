@@ -1,0 +1,115 @@
+"""Reads a topic of threshold updates from its start, for `Subscriber` and `watch`."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from kafka import TopicPartition
+
+from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
+from streamthresh.updates import StreamId, Update
+
+log = logging.getLogger(__name__)
+
+_POLL_MS = 200
+_NEWEST_SCHEMA = 1
+
+
+class MissingTopic(ClusterError):
+    """The topic does not exist, or this user may not see it."""
+
+
+class Change(NamedTuple):
+    """A stream's new update, or None if an operator had the stream forgotten."""
+
+    stream: StreamId
+    update: Update | None
+    published_ms: int
+
+    @property
+    def age(self) -> float:
+        """Seconds since the deciding event. An event dated in the future counts from its publication."""
+        decided_ms = self.published_ms
+        if self.update is not None and self.update.ts is not None:
+            decided_ms = min(decided_ms, max(self.update.ts, 0))
+        return max(0.0, time.time() - decided_ms / 1000)
+
+
+class Feed:
+    """The committed changes on one topic, in order for each stream. Other records are skipped."""
+
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._topic = topic
+        self._patience = cluster.connect_timeout
+        self._skipped = 0
+        self._last_seen: dict[StreamId, tuple[int, int]] = {}  # partition and seq
+        self._consumer = cluster.consumer(metadata_max_age_ms=10_000)
+        try:
+            if not self._assign():
+                raise MissingTopic(f"there is no topic {topic!r}, or this user may not read it")
+        except BaseException:
+            self.close()
+            raise
+
+    def backlog(self) -> Iterator[Change]:
+        """Every change up to the topic's present end."""
+        # Transaction markers take offsets but are never returned, so only positions can prove the end.
+        ends = self._consumer.end_offsets(list(self._consumer.assignment()))
+        fewest, progressed = None, time.monotonic()
+        while left := sum(max(0, end - self._position(partition)) for partition, end in ends.items()):
+            if left != fewest:
+                fewest, progressed = left, time.monotonic()
+            elif time.monotonic() - progressed > self._patience:
+                raise Unreachable(f"reading {self._topic!r} made no progress for {self._patience:g} s")
+            yield from self.poll()
+
+    def poll(self) -> list[Change]:
+        """The next changes. Returns none after a short wait, also while the broker is away."""
+        self._assign()
+        batches = self._consumer.poll(timeout_ms=_POLL_MS).values()
+        return [change for records in batches for record in records if (change := self._read(record))]
+
+    def close(self) -> None:
+        self._consumer.close(timeout_ms=1000)
+
+    def _assign(self) -> bool:
+        """Take all of the topic's partitions, also those that were added since the last call."""
+        numbers = self._consumer.partitions_for_topic(self._topic)
+        if len(numbers) > len(self._consumer.assignment()):
+            self._consumer.assign([TopicPartition(self._topic, number) for number in numbers])
+        return bool(numbers)
+
+    def _position(self, partition: TopicPartition) -> int:
+        return self._consumer.position(partition, timeout_ms=_POLL_MS) or 0
+
+    def _read(self, record: Any) -> Change | None:
+        if record.value is None:
+            stream = StreamId.from_record_key((record.key or b"").decode(errors="replace"))
+            partition, _ = self._last_seen.get(stream, (None, 0))
+            if partition != record.partition:
+                return None
+            del self._last_seen[stream]
+            return Change(stream, None, record.timestamp)
+        try:
+            update = Update.from_json(record.value)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            self._skip(record, f"not a threshold update ({error})")
+            return None
+        if update.schema > _NEWEST_SCHEMA:
+            self._skip(record, f"its schema {update.schema} needs a newer streamthresh")
+            return None
+        # Once partitions have been added, a stream's older updates lie on another partition.
+        partition, seq = self._last_seen.get(update.stream, (record.partition, 0))
+        if partition != record.partition and update.seq < seq:
+            return None
+        self._last_seen[update.stream] = (record.partition, update.seq)
+        return Change(update.stream, update, record.timestamp)
+
+    def _skip(self, record: Any, why: str) -> None:
+        self._skipped += 1
+        # The 1st, 2nd, 4th, 8th...: reading the wrong topic must not flood the log.
+        if self._skipped.bit_count() == 1:
+            where = f"{record.topic}[{record.partition}] offset {record.offset}"
+            log.warning("skipped %s: %r; %d skipped so far", where, why, self._skipped)

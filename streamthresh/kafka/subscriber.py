@@ -1,0 +1,190 @@
+"""Keeps the latest threshold of each key in memory, and decides pairs with no I/O."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from streamthresh.errors import InputError
+from streamthresh.kafka.cluster import Cluster
+from streamthresh.kafka.feed import Change, Feed
+from streamthresh.updates import MatchWhen, Status, Update, is_match
+
+log = logging.getLogger(__name__)
+
+Basis = Literal["update", "fallback", "no_threshold", "other_model", "stale", "too_old"]
+_RETRY_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A verdict and its grounds. It is true exactly when the pair matches.
+
+    `basis` says where `threshold` came from, or why there is none and so no match.
+    `status`, `seq` and `age` (seconds) describe the key's latest update, if it has one.
+    """
+
+    match: bool
+    basis: Basis
+    threshold: float | None
+    status: Status | None
+    seq: int | None
+    age: float | None
+
+    def __bool__(self) -> bool:
+        return self.match
+
+
+class Subscriber:
+    """Follows the daemon's output topic in a background thread. Any thread may call it.
+
+    Args:
+        cluster: The bootstrap servers, or a `Cluster` for TLS and SASL.
+        topic: The daemon's output topic.
+        model: The model that makes your scores. No other model's threshold is ever used.
+        fallback: The threshold for a key that has none yet. Without it, such a key matches nobody.
+        max_age: Match nobody on a threshold older than this many seconds.
+        fail_closed: Match nobody while a key holds its threshold after drift.
+        on_update: Called in the background thread with a key and its update: the latest of each key at
+            the start, then every new one. The update is None when a key is forgotten.
+        wait: Return once the topic has been read to its end, or raise `ClusterError`. With False,
+            return at once, and serve the fallback until Kafka and the topic are there.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster | str,
+        topic: str,
+        *,
+        model: str | None = None,
+        fallback: float | None = None,
+        max_age: float | None = None,
+        fail_closed: bool = False,
+        on_update: Callable[[str, Update | None], object] | None = None,
+        wait: bool = True,
+    ) -> None:
+        if fallback is not None and not math.isfinite(fallback):
+            raise InputError(f"fallback must be finite, not {fallback}")
+        if max_age is not None and not max_age > 0:
+            raise InputError(f"max_age must be above 0 seconds, not {max_age}")
+        self._cluster = Cluster(cluster) if isinstance(cluster, str) else cluster
+        self._topic = topic
+        self._model = model
+        self._fallback = fallback
+        self._max_age = math.inf if max_age is None else max_age
+        self._fail_closed = fail_closed
+        self._on_update = on_update
+        # Only the background thread writes these, one atomic step at a time, so readers need no lock.
+        self._latest: dict[str, Change] = {}
+        self._keys_of_other_models: set[str] = set()
+        self._loaded: Future[None] = Future()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._follow, args=(wait,), name="subscriber", daemon=True)
+        self._thread.start()
+        try:
+            if wait:
+                self._loaded.result()
+        except BaseException:
+            self.close()
+            raise
+
+    def decide(self, key: str, *, distance: float | None = None, similarity: float | None = None) -> Decision:
+        """Judge one pair by its key's threshold. A tie is no match, nor is a score that is not finite.
+
+        Raises InputError if the key's threshold is for the other kind of score.
+        """
+        match_when: MatchWhen
+        if distance is not None and similarity is None:
+            score, match_when = distance, "below"
+        elif similarity is not None and distance is None:
+            score, match_when = similarity, "above"
+        else:
+            raise TypeError("give exactly one of distance and similarity")
+
+        change = self._latest.get(key)
+        update, age = (change.update, change.age) if change else (None, None)
+        if update and update.match_when != match_when:
+            expected = "distance" if update.match_when == "below" else "similarity"
+            raise InputError(f"the threshold of {key!r} is for a {expected}")
+        basis, threshold = self._threshold(key, update, age)
+        match = math.isfinite(score) and is_match(score, threshold, match_when)
+        status, seq = (update.status, update.seq) if update else (None, None)
+        return Decision(match, basis, threshold, status, seq, age)
+
+    def latest(self, key: str) -> Update | None:
+        """The key's latest update for this subscriber's model."""
+        change = self._latest.get(key)
+        return change.update if change else None
+
+    @property
+    def ready(self) -> bool:
+        """Whether the topic has been read to its end once."""
+        return self._loaded.done()
+
+    def close(self) -> None:
+        """Stop following. Decisions go on, from thresholds that now only age."""
+        self._closing.set()
+        if threading.current_thread() is not self._thread:
+            self._thread.join(timeout=5)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _threshold(self, key: str, update: Update | None, age: float | None) -> tuple[Basis, float | None]:
+        # Failing closed comes before the fallback, which is older than any update.
+        if update and update.stale and self._fail_closed:
+            return "stale", None
+        if update and update.threshold is not None:
+            return ("too_old", None) if age and age > self._max_age else ("update", update.threshold)
+        if self._fallback is not None:
+            return "fallback", self._fallback
+        return "other_model" if not update and key in self._keys_of_other_models else "no_threshold", None
+
+    def _follow(self, first_failure_is_final: bool) -> None:
+        while not self._closing.is_set():
+            try:
+                with closing(Feed(self._cluster, self._topic)) as feed:
+                    self._load(feed)
+                    while not self._closing.is_set():
+                        for change in feed.poll():
+                            self._apply(change)
+            except Exception as error:
+                if first_failure_is_final and not self.ready:
+                    self._loaded.set_exception(error)
+                    return
+                log.warning("cannot follow %r, and will try again: %s", self._topic, error)
+                self._closing.wait(_RETRY_SECONDS)
+
+    def _load(self, feed: Feed) -> None:
+        """Apply only each stream's last change, so that reading again never revives an old threshold."""
+        last = {change.stream: change for change in feed.backlog()}
+        # Compaction may have removed a tombstone while we were away.
+        gone = [known._replace(update=None) for known in self._latest.values() if known.stream not in last]
+        for change in [*last.values(), *gone]:
+            self._apply(change)
+        if not self.ready:
+            self._loaded.set_result(None)
+
+    def _apply(self, change: Change) -> None:
+        key, model = change.stream
+        if model != self._model:
+            self._keys_of_other_models.add(key)
+            return
+        if change.update == self.latest(key):
+            return
+        if change.update is None:
+            del self._latest[key]
+        else:
+            self._latest[key] = change
+        if self._on_update is not None:
+            try:
+                self._on_update(key, change.update)
+            except Exception:
+                log.exception("on_update failed for %r", key)

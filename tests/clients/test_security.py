@@ -1,0 +1,173 @@
+"""TLS and SASL on a real broker that has one listener for each, and an authorizer."""
+
+import logging
+import subprocess
+import threading
+from dataclasses import replace
+
+import pytest
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+
+from streamthresh.errors import InputError
+from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
+from streamthresh.kafka.sender import Sender
+from streamthresh.kafka.subscriber import Subscriber
+from streamthresh.updates import Update
+from tests.broker import Broker, free_port, wait_until
+from tests.clients.helpers import STREAMTHRESH, command, publish, update
+from tests.programs import require
+
+PASSWORD = "correct-horse"
+KEY_PASSWORD = "battery-staple"
+
+
+@pytest.fixture(scope="module")
+def pem(tmp_path_factory):
+    """A folder of self-signed certificates and their keys. The client's key has a password."""
+    require("openssl")
+    folder = tmp_path_factory.mktemp("pem")
+    for name in ("broker", "client", "stranger"):
+        request = f"openssl req -x509 -newkey rsa:2048 -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        protection = f"-passout pass:{KEY_PASSWORD}" if name == "client" else "-nodes"
+        arguments = f"{request} {protection} -addext subjectAltName=IP:127.0.0.1".split()
+        subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
+    (folder / "broker.pem").write_text(
+        (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secured(pem):
+    require("java", "mvn")
+    login = "org.apache.kafka.common.security"
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": pem / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": pem / "client.crt",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.login.scram-sha-256.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+        "listener.name.login.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+        "listener.name.login.plain.sasl.jaas.config": (
+            f'{login}.plain.PlainLoginModule required user_daemon="{PASSWORD}";'
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:daemon;User:CN=client",
+    }
+    users = {"daemon": PASSWORD, "gate": PASSWORD}
+    with Broker(properties, listeners={"LOGIN": "SASL_SSL", "MUTUAL": "SSL"}, scram_users=users) as broker:
+        publish(broker.cluster, "thresholds", update())
+        yield broker
+
+
+@pytest.fixture
+def scram(secured, pem):
+    return Cluster(
+        f"127.0.0.1:{secured.ports['LOGIN']}",
+        ssl_ca_file=pem / "broker.crt",
+        sasl_mechanism="SCRAM-SHA-512",
+        sasl_username="daemon",
+        sasl_password=PASSWORD,
+    )
+
+
+def flags(cluster):
+    names = ("bootstrap_servers", "ssl_ca_file", "sasl_mechanism", "sasl_username")
+    return [f"--{name.replace('_', '-')}={getattr(cluster, name)}" for name in names]
+
+
+def watch(*arguments, **variables):
+    return command("watch", "--topic", "thresholds", "--until-end", *arguments, **variables)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_sasl_over_tls_works_and_the_password_reaches_no_log(scram, mechanism, topic, caplog):
+    caplog.set_level(logging.DEBUG)
+    cluster = replace(scram, sasl_mechanism=mechanism)
+    cluster.ensure_topic(topic)
+    with Sender(cluster, topic) as sender, Subscriber(cluster, "thresholds") as subscriber:
+        sender.send(distance=0.5)
+        assert subscriber.latest("gate-7") == update()
+    assert "sasl_plain_password" in caplog.text
+    assert PASSWORD not in caplog.text + repr(cluster)
+
+
+def test_the_daemon_runs_on_scram_over_tls(scram, topic, tmp_path):
+    (secret := tmp_path / "password").write_text(PASSWORD + "\n")
+    (events := tmp_path / "events.jsonl").write_text('{"key": "a", "distance": 0.5}\n' * 100)
+    login = [*flags(scram), f"--sasl-password-file={secret}"]
+    scram.ensure_topic(topic)
+    assert command("produce", events, "--topic", topic, *login).returncode == 0
+    run = ["run", "--input-topic", topic, "--output-topic", f"{topic}.out", "--group", topic, *login]
+    with subprocess.Popen([*STREAMTHRESH, *run, "--refit-every", "100"]) as daemon:
+        try:
+            with Subscriber(scram, f"{topic}.out", wait=False) as subscriber:
+                assert wait_until(lambda: subscriber.latest("a")).pairs_seen == 100
+        finally:
+            daemon.terminate()
+    assert daemon.returncode == 0
+
+
+def test_a_wrong_password_is_one_line(scram):
+    assert Update.from_json(watch(*flags(scram), STREAMTHRESH_SASL_PASSWORD=PASSWORD).stdout) == update()
+    result = watch(*flags(scram), STREAMTHRESH_SASL_PASSWORD="wrong-horse")
+    assert result.returncode == 1
+    (line,) = result.stderr.splitlines()
+    assert "invalid credentials" in line
+    assert "wrong-horse" not in line
+
+
+def test_mutual_tls(secured, pem):
+    servers = f"127.0.0.1:{secured.ports['MUTUAL']}"
+    files = ["--ssl-ca-file", pem / "broker.crt", "--ssl-cert-file", pem / "client.crt"]
+    files += ["--ssl-key-file", pem / "client.key", "--bootstrap-servers", servers]
+    assert Update.from_json(watch(*files, STREAMTHRESH_SSL_KEY_PASSWORD=KEY_PASSWORD).stdout) == update()
+    locked = watch(*files)
+    assert (locked.returncode, "key's password" in locked.stderr) == (2, True)
+    with pytest.raises(ClusterError, match=r"TLS with Kafka .* failed"):
+        Cluster(servers, ssl_ca_file=pem / "broker.crt", connect_timeout=1).admin()
+
+
+def test_an_untrusted_broker_and_a_wrong_protocol_are_named(scram, pem):
+    for untrusting in ({"ssl_ca_file": pem / "stranger.crt"}, {"ssl_ca_file": None, "tls": True}):
+        with pytest.raises(ClusterError, match="certificate verify failed"):
+            replace(scram, connect_timeout=1, **untrusting).consumer()
+    with pytest.raises(Unreachable, match="TLS and SASL settings"):
+        Cluster(scram.bootstrap_servers, connect_timeout=1).producer()
+
+
+def test_a_subscriber_needs_only_to_read_its_topic(secured, scram):
+    gate = replace(scram, sasl_username="gate")
+    with pytest.raises(ClusterError, match="may not read"):
+        Subscriber(gate, "thresholds")
+    pattern = ResourcePattern(ResourceType.TOPIC, "thresholds")
+    with secured.cluster.admin() as admin:
+        admin.create_acls([ACL("User:gate", "*", ACLOperation.READ, ACLPermissionType.ALLOW, pattern)])
+    with Subscriber(gate, "thresholds", wait=False) as subscriber:
+        assert wait_until(lambda: subscriber.latest("gate-7")) == update()
+    with pytest.raises(ClusterError, match="Authorization"), Sender(gate, "thresholds") as sender:
+        sender.send(distance=0.5)
+    with pytest.raises(ClusterError, match="Authorization"):
+        gate.ensure_topic("another")
+
+
+@pytest.mark.parametrize("servers", ["", "kafka:port", "kafka:70000", "kafka:9092,", "a..b:9092"])
+def test_malformed_servers_are_refused(servers):
+    with pytest.raises(InputError, match="HOST:PORT"):
+        Cluster(servers)
+
+
+def test_half_a_login_is_refused():
+    with pytest.raises(InputError, match="all three"):
+        Cluster("localhost:9092", sasl_mechanism="PLAIN", sasl_username="gate")
+
+
+def test_a_failed_connection_leaves_no_thread_behind():
+    before = set(threading.enumerate())
+    cluster = Cluster(f"127.0.0.1:{free_port()}", connect_timeout=0.1)
+    for connect in (cluster.admin, cluster.consumer, cluster.producer):
+        with pytest.raises(Unreachable, match="cannot reach"):
+            connect()
+    assert set(threading.enumerate()) <= before

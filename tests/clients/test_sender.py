@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+
+from streamthresh import events
+from streamthresh.errors import InputError
+from streamthresh.kafka.cluster import ClusterError
+from streamthresh.kafka.sender import Sender
+from tests.clients.helpers import read
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_events_arrive_keyed_and_in_order(broker, topic, binary):
+    broker.cluster.ensure_topic(topic)
+    embeddings = np.random.default_rng(0).normal(size=(2, 5, 8)).astype(np.float32)
+    # With room for one event only, each waits for the one before.
+    with Sender(broker.servers, topic, model="v3", binary=binary, max_unsent_bytes=1) as sender:
+        sender.send("tür", distance=np.float32(0.5), id="p1", ts=12, same=False)
+        sender.send("gate-7", embeddings=embeddings, subject=list("abcde"), reference=True)
+        sender.send(similarity=[0.0, 0.9])
+    records = read(broker.cluster, topic, 3)
+    assert [record.key.decode() for record in records] == ["tür", "gate-7", "default"]
+    assert [record.value.startswith(b"{") for record in records] == [not binary] * 3
+    one, batch, scores = (events.decode(record.value) for record in records)
+    assert (one.stream, one.values, one.id, one.ts, one.same) == (("tür", "v3"), 0.5, "p1", 12, False)
+    assert (batch.reference, batch.subject) == (True, list("abcde"))
+    np.testing.assert_array_equal(batch.values, embeddings)
+    assert (scores.kind, list(scores.values)) == ("similarity", [0.0, 0.9])
+
+
+def test_a_malformed_event_is_refused_and_harms_no_other(broker, topic):
+    broker.cluster.ensure_topic(topic)
+    with Sender(broker.cluster, topic) as sender:
+        for fields, message in [
+            ({"distance": float("nan")}, "nan"),
+            ({"distance": 1, "similarity": 1}, "exactly one"),
+            ({"embeddings": [[1, 2], [1]]}, "one shape"),
+        ]:
+            with pytest.raises(InputError, match=message):
+                sender.send(**fields)
+        sender.send(distance=0)
+    assert [json.loads(r.value) for r in read(broker.cluster, topic, 1)] == [
+        {"key": "default", "distance": 0}
+    ]
+
+
+def test_an_event_that_kafka_refuses_is_reported_once(broker, topic):
+    broker.cluster.ensure_topic(topic, configs={"max.message.bytes": "1000"})
+    with Sender(broker.cluster, topic) as sender:
+        sender.send(distance=np.linspace(0, 1, 1000))
+        with pytest.raises(ClusterError, match=r"did not confirm 1 event.*TooLarge"):
+            sender.flush()
+        sender.send("small", distance=0.5)
+    assert read(broker.cluster, topic, 1)[0].key == b"small"
+
+
+def test_a_missing_topic_is_reported_and_not_created(broker, topic):
+    with Sender(broker.cluster, topic, timeout=1) as sender, pytest.raises(ClusterError, match="topic exist"):
+        sender.send(distance=0.5)
+    with broker.cluster.admin() as admin:
+        assert topic not in admin.list_topics()
