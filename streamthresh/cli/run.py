@@ -1,0 +1,136 @@
+"""`streamthresh run`"""
+
+import gc
+import logging
+import signal
+import sys
+import time
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamthresh.cli.estimator_options import encoder_options, estimator_options
+from streamthresh.cli.kafka_options import kafka_options
+from streamthresh.cli.settings import Command
+from streamthresh.options import Settings
+
+if TYPE_CHECKING:
+    from streamthresh.daemon import Daemon
+    from streamthresh.kafka.cluster import Cluster
+    from streamthresh.pipeline import PairEncoder
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 8.0
+
+
+def _set_log_format(_: click.Context, __: click.Parameter, log_format: str) -> None:
+    if log_format == "json":
+        from pythonjsonlogger.json import JsonFormatter
+
+        names = {"levelname": "level", "name": "logger"}
+        formatter = JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp=True)
+        logging.captureWarnings(True)
+        for handler in logging.getLogger().handlers:
+            handler.setFormatter(formatter)
+
+
+def _number(name: str, kind: click.ParamType, default: float | None, metavar: str, help: str) -> Any:
+    return click.option(name, type=kind, default=default, show_default=True, metavar=metavar, help=help)
+
+
+@click.command(
+    cls=Command,
+    epilog="\b\nExample:\n  streamthresh run --bootstrap-servers localhost:9092 --input-topic pairs \\\n"
+    "    --output-topic thresholds --group gates --metrics-port 9464",
+)
+@click.option("--input-topic", required=True, metavar="TOPIC", help="Pair events. It is never created.")
+@click.option("--output-topic", required=True, metavar="TOPIC", help="Threshold updates; compacted.")
+@click.option("--group", required=True, metavar="NAME", help="Instances of one group share the work.")
+@click.option(
+    "--dead-letter-topic", metavar="TOPIC", help="Refused records.  [default: the input's, plus .dlq]"
+)
+@click.option(
+    "--dead-letter-payload/--no-dead-letter-payload",
+    default=True,
+    help="Whether a dead letter holds the record, or only where it was and why it was refused.",
+)
+@click.option("--decisions-topic", metavar="TOPIC", help="Also publish each pair's verdict here.")
+@click.option("--repartition", is_flag=True, help="Take any record in any partition, and route it by key.")
+@click.option(
+    "--partitioner",
+    type=click.Choice(["murmur2", "crc32"]),
+    default="murmur2",
+    show_default=True,
+    help="How senders place keys: murmur2 is Java's and kafka-python's way, crc32 is librdkafka's.",
+)
+@_number("--max-streams", click.IntRange(1), 10_000, "N", "The most streams in one partition.")
+@_number(
+    "--expire-idle-after",
+    click.IntRange(1, 10**9),
+    None,
+    "SECONDS",
+    "Drop a quiet stream's window, by record time.",
+)
+@_number("--commit-interval-ms", click.IntRange(1, 60_000), 100, "MS", "The time between transactions.")
+@_number("--commit-timeout", click.IntRange(1, 3600), 60, "SECONDS", "Exit if a commit hangs this long.")
+@_number(
+    "--session-timeout", click.IntRange(1, 300), 10, "SECONDS", "Give up on a silent instance after this."
+)
+@_number("--metrics-port", click.IntRange(1, 65535), None, "PORT", "Serve /metrics, /livez and /readyz.")
+@click.option(
+    "--metrics-host", default="127.0.0.1", show_default=True, metavar="HOST", help="Where to listen."
+)
+@_number("--metrics-max-streams", click.IntRange(0), 100, "N", "The most streams with metrics of their own.")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    expose_value=False,
+    callback=_set_log_format,
+    help="How logs look on standard error.",
+)
+@kafka_options
+@estimator_options
+@encoder_options
+def run(
+    cluster: "Cluster",
+    settings: Settings,
+    encoder: "PairEncoder | None",
+    commit_interval_ms: int,
+    metrics_port: int | None,
+    metrics_host: str,
+    metrics_max_streams: int,
+    **options: Any,
+) -> None:
+    """Run the daemon: pairs in from Kafka, thresholds out, each exactly once."""
+    from streamthresh.daemon import Daemon, DaemonConfig
+    from streamthresh.daemon.server import serving
+
+    config = DaemonConfig(commit_interval=commit_interval_ms / 1000, **options)
+    daemon = Daemon(cluster, config, settings, encoder, metrics_max_streams)
+    # A commit takes the interpreter's lock from the busy loop dozens of times, and waits this long for each.
+    sys.setswitchinterval(0.001)
+    # A poll makes thousands of short-lived objects, and no cycles.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    registry = daemon.metrics.registry
+    with serving(metrics_host, metrics_port, registry, daemon.health) if metrics_port else nullcontext():
+        _run_until_signalled(daemon)
+
+
+def _run_until_signalled(daemon: "Daemon") -> None:
+    signalled: list[float] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: signalled.append(time.monotonic()))
+    daemon.start()
+    while not signalled:
+        daemon.wait(0.1)
+    log.info("stopping")
+    daemon.stop()
+    if not daemon.wait(signalled[0] + _STOP_SECONDS - time.monotonic()) and daemon.health.committing:
+        raise click.ClickException(
+            "the last commit did not finish in time, so the next owner will redo its work"
+        )

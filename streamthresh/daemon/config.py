@@ -1,0 +1,84 @@
+"""What a daemon reads and writes, and how patient it is."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from streamthresh.errors import InputError
+
+Partitioner = Literal["murmur2", "crc32"]
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+@dataclass(frozen=True)
+class GroupTopics:
+    """The topics that are named after a group."""
+
+    group: str
+
+    def __post_init__(self) -> None:
+        if not _TOPIC_NAME.fullmatch(self.repartition) or not self.group:
+            raise InputError(f"the group {self.group!r} names topics, so use only letters, digits and ._-")
+
+    @property
+    def changelog(self) -> str:
+        return f"{self.group}.changelog"
+
+    @property
+    def control(self) -> str:
+        return f"{self.group}.control"
+
+    @property
+    def replies(self) -> str:
+        return f"{self.group}.replies"
+
+    @property
+    def repartition(self) -> str:
+        return f"{self.group}.repartition"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DaemonConfig:
+    """The options of `streamthresh run` that are not the estimator's. Times are in seconds."""
+
+    input_topic: str
+    output_topic: str
+    group: str
+    dead_letter_topic: str | None = None
+    dead_letter_payload: bool = True
+    decisions_topic: str | None = None
+    repartition: bool = False
+    partitioner: Partitioner = "murmur2"
+    max_streams: int = 10_000
+    expire_idle_after: float | None = None
+    commit_interval: float = 0.1
+    commit_timeout: float = 60.0
+    session_timeout: float = 10.0
+
+    def __post_init__(self) -> None:
+        names = [self.input_topic, *self.own_topics]
+        for name in names:
+            if not _TOPIC_NAME.fullmatch(name):
+                raise InputError(f"{name!r} cannot name a topic: use up to 249 letters, digits and ._-")
+            if names.count(name) > 1:
+                raise InputError(f"the topic {name!r} is named for two purposes")
+
+    @property
+    def topics(self) -> GroupTopics:
+        return GroupTopics(self.group)
+
+    @property
+    def dead_letters(self) -> str:
+        return self.dead_letter_topic or f"{self.input_topic}.dlq"
+
+    @property
+    def sources(self) -> list[str]:
+        """The topics that are consumed. Partition p of all of them goes to one instance."""
+        return [self.input_topic, self.topics.control] + [self.topics.repartition] * self.repartition
+
+    @property
+    def own_topics(self) -> list[str]:
+        """The topics that are created where they are missing."""
+        names = [self.output_topic, self.dead_letters, self.topics.changelog, self.topics.replies]
+        return names + self.sources[1:] + ([self.decisions_topic] if self.decisions_topic else [])

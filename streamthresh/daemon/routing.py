@@ -1,0 +1,84 @@
+"""The repartition topic: events on their way from whoever read them to their key's partition.
+
+A routed record is the input record itself, unless it had `inputs`: those travel as embeddings, or as
+distances where embeddings may not be stored. Its last header is a `Passport`.
+"""
+
+import msgspec
+from kafka.consumer.fetcher import ConsumerRecord
+
+from streamthresh.daemon.outbox import Headers, Message
+from streamthresh.daemon.topics import Layout
+from streamthresh.errors import Cause, InputError, Refusal
+from streamthresh.events import Event, encode
+from streamthresh.options import Metric
+from streamthresh.pipeline import Pipeline
+from streamthresh.records import read_record
+
+VERSION = 1
+_HEADER = "streamthresh.passport"
+
+
+class Passport(msgspec.Struct, array_like=True, gc=False):
+    """Where a routed record came from, and what the wire form of its event cannot say."""
+
+    version: int
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    metric: Metric | None = None
+    dimension: int | None = None  # of embeddings that were replaced by their distances
+
+
+_read_passport = msgspec.json.Decoder(Passport).decode
+
+
+def wrap(record: ConsumerRecord, event: Event, layout: Layout, pipeline: Pipeline) -> Message:
+    """Raises `Refusal` for an event that cannot be routed."""
+    passport = Passport(
+        VERSION, record.topic, record.partition, record.offset, record.timestamp, event.metric
+    )
+    value = record.value
+    if event.kind == "inputs":
+        raise Refusal(Cause.NO_ENCODER, "an event with `inputs` needs --encoder")
+    if event.kind == "embeddings":
+        options = pipeline.settings.for_stream(event.stream)
+        if not options.cross_pairs:
+            passport.metric = event.metric or options.metric or "euclidean"
+            passport.dimension = event.values.shape[-1]
+            event = msgspec.structs.replace(event, kind="distance", values=pipeline.scores(event))
+        if passport.metric is not None:
+            value = encode(msgspec.structs.replace(event, same=None).to_fields(), binary=True)
+    topic = layout.config.topics.repartition
+    headers = [*sendable(record.headers), (_HEADER, msgspec.json.encode(passport))]
+    message = Message(topic, value, record.key, headers, layout.home(event.stream.key))
+    if message.size > (limit := layout.largest_message(topic)):
+        raise Refusal(Cause.TOO_LARGE, f"the event takes {message.size:,} bytes; {topic!r} allows {limit:,}")
+    return message
+
+
+def unwrap(record: ConsumerRecord) -> Event:
+    passport = passport_of(record)
+    if passport is None:
+        raise Refusal(Cause.INVALID, "only the daemon may write to its repartition topic")
+    event = read_record(record.key, record.value, passport.timestamp, keyed=False)
+    event.metric = passport.metric
+    return event
+
+
+def passport_of(record: ConsumerRecord) -> Passport | None:
+    if not record.headers or record.headers[-1][0] != _HEADER:
+        return None
+    try:
+        passport = _read_passport(record.headers[-1][1] or b"")
+    except msgspec.DecodeError:
+        return None
+    if passport.version > VERSION:
+        raise InputError(f"{record.topic!r} has records of version {passport.version}: upgrade streamthresh")
+    return passport
+
+
+def sendable(headers: list[tuple[str, bytes | None]]) -> Headers:
+    """kafka-python reads a header with a null value, and cannot write one."""
+    return [(name, value or b"") for name, value in headers]

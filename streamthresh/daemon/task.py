@@ -1,0 +1,152 @@
+"""Partition p of every source topic: its streams, its offsets, and its share of the next transaction.
+
+Invariant: the last drained outbox and the current one together describe exactly the records before
+`offsets`. A task talks to no broker, so dropping it undoes whatever it has not drained.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+
+from streamthresh.daemon import changelog, routing
+from streamthresh.daemon.dead_letters import dead_letter
+from streamthresh.daemon.decisions import decisions, pair_ids
+from streamthresh.daemon.orders import Order, Reply, find_stream, steer
+from streamthresh.daemon.outbox import Message, Outbox
+from streamthresh.daemon.state import PartitionState
+from streamthresh.daemon.topics import Layout
+from streamthresh.errors import InputError, Refusal
+from streamthresh.events import Event
+from streamthresh.updates import Update
+
+log = logging.getLogger(__name__)
+
+
+class Task:
+    def __init__(
+        self, partition: int, layout: Layout, state: PartitionState, offsets: dict[TopicPartition, int]
+    ) -> None:
+        self.partition = partition
+        self.state = state
+        self.offsets = offsets
+        self.drained_offsets = dict(offsets)
+        self.outbox = Outbox()
+        self._layout = layout
+        self._config = layout.config
+        self._refused = 0
+
+    @property
+    def has_changes(self) -> bool:
+        return self.offsets != self.drained_offsets or self.state.has_changes
+
+    def take_events(self, records: Sequence[ConsumerRecord], events: Sequence[Event | Refusal]) -> None:
+        from_input = records[0].topic == self._config.input_topic
+        routes = from_input and self._config.repartition
+        plain = not (routes or self._config.decisions_topic or self.state.idle)
+        add = self.state.pipeline.add
+        for record, event in zip(records, events, strict=True):
+            if isinstance(event, Refusal):
+                self._refuse(record, event)
+                continue
+            try:
+                if plain:
+                    for update in add(event):
+                        self._publish(update)
+                elif routes:
+                    self.outbox.put(routing.wrap(record, event, self._layout, self.state.pipeline))
+                else:
+                    self._count(record, event)
+            except Refusal as refusal:
+                self._refuse(record, refusal)
+        self.outbox.tally["records",] += len(records) * from_input
+        self._move_past(records[-1])
+
+    def take_orders(self, records: Sequence[ConsumerRecord]) -> None:
+        for record in records:
+            try:
+                order = Order.from_json(record.value)
+            except Refusal as refusal:
+                self._refuse(record, refusal)
+                continue
+            if self._layout.home(order.key) == self.partition:
+                try:
+                    reply = Reply(id=order.id, result=self._obey(order, record.timestamp))
+                except InputError as error:
+                    reply = Reply(id=order.id, error=str(error))
+                log.info("order %s for %r: %s", order.order, order.stream.record_key, reply.error or "done")
+                self.outbox.put(
+                    Message(self._config.topics.replies, msgspec.json.encode(reply), None, None, 0)
+                )
+        self._move_past(records[-1])
+
+    def drain(self) -> Outbox:
+        """Everything since the last call: outputs, then state, then the offsets that they belong to."""
+        outbox, self.outbox = self.outbox, Outbox()
+        outbox.tally["pairs",] += self.state.new_pairs()
+        checkpoint = changelog.Checkpoint(
+            changelog.VERSION,
+            {source.topic: offset for source, offset in self.offsets.items()},
+            self.state.idle.now if self.state.idle else None,
+        )
+        topic, written = self._config.topics.changelog, 0
+        for key, value in (
+            *self.state.changes(),
+            (changelog.CHECKPOINT_KEY, msgspec.json.encode(checkpoint)),
+        ):
+            outbox.put(Message(topic, value, key, None, self.partition))
+            written += len(key) + len(value or b"")
+        outbox.tally["changelog_bytes",] += written
+        outbox.offsets, self.drained_offsets = dict(self.offsets), dict(self.offsets)
+        return outbox
+
+    def _count(self, record: ConsumerRecord, event: Event) -> None:
+        self.state.expire_idle(record.timestamp)
+        if (topic := self._config.decisions_topic) and not event.reference:
+            ids = pair_ids(event)
+            judged = self.state.pipeline.judge(event)
+            for message in decisions(topic, event, ids, judged):
+                self.outbox.put(message)
+            updates = judged.updates
+        else:
+            updates = self.state.pipeline.add(event)
+        for update in updates:
+            self._publish(update)
+        if self.state.idle:
+            self.state.idle.notice(event.stream)
+
+    def _obey(self, order: Order, ts: int) -> Any:
+        stream = find_stream(order, self.state.pipeline.streams)
+        self.outbox.tally["orders", order.order] += 1
+        if order.order == "inspect":
+            return stream.inspect()
+        if order.order == "forget":
+            self.state.forget(stream.id)
+            self.outbox.put(Message(self._config.output_topic, None, stream.id.record_key.encode()))
+            return {"key": order.key, "model": order.model, "forgotten": True}
+        update = steer(order, stream, ts)
+        self.state.pipeline.touched.add(stream.id)
+        self._publish(update)
+        return update
+
+    def _publish(self, update: Update) -> None:
+        self.outbox.put(
+            Message(self._config.output_topic, update.to_json(), update.stream.record_key.encode())
+        )
+        self.outbox.tally["updates",] += 1
+
+    def _refuse(self, record: ConsumerRecord, refusal: Refusal) -> None:
+        self.outbox.put(dead_letter(record, refusal, self._layout))
+        self.outbox.tally["refused", refusal.cause] += 1
+        self._refused += 1
+        if self._refused.bit_count() == 1:  # the 1st, 2nd, 4th and so on, so that a flood cannot fill the log
+            where = f"{record.topic}[{record.partition}]@{record.offset}"
+            log.warning(
+                "refused %s (%d so far): %s: %.300r", where, self._refused, refusal.cause, str(refusal)
+            )
+
+    def _move_past(self, record: ConsumerRecord) -> None:
+        self.offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1

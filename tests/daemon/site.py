@@ -1,0 +1,247 @@
+"""One group's topics on a real broker, with daemons to run on them and ways to see what they did."""
+
+import os
+import subprocess
+import sys
+import threading
+import urllib.error
+import urllib.request
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from kafka import TopicPartition
+from kafka.admin import OffsetSpec
+from kafka.errors import RetriableError
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamthresh.daemon import Daemon, DaemonConfig
+from streamthresh.errors import Refusal
+from streamthresh.events import encode
+from streamthresh.options import Options, Settings
+from streamthresh.pipeline import Pipeline
+from streamthresh.records import read_record
+from streamthresh.updates import Update
+from tests.broker import free_port, wait_until
+
+ROOT = Path(__file__).parents[2]
+PACE = {"window": 1000, "refit_every": 100, "min_pairs": 100}
+SETTINGS = Settings(Options(**PACE))
+
+
+def distances(rng, count, shift=0.0):
+    return shift + np.where(rng.random(count) < 0.4, rng.normal(0.3, 0.08, count), rng.normal(1, 0.15, count))
+
+
+def mixed_traffic(keys, seed=0):
+    """Endless (key, payload): distances and embeddings, single and batched, JSON and binary, that drift."""
+    rng, sent = np.random.default_rng(seed), 0
+    while True:
+        sent += 1
+        index, count, shift = rng.integers(keys), rng.choice([1, 1, 7, 40]), 0.5 * (sent // 3000 % 2)
+        values = distances(rng, count, shift)
+        if index % 3 == 2:
+            first = rng.normal(size=(count, 8)).astype(np.float32)
+            fields = {
+                "embeddings": np.stack([first, first + np.float32(8**-0.5) * np.float32(values[:, None])])
+            }
+        else:
+            fields = {"distance": values if count > 1 else values[0]}
+        yield f"key-{index}", encode(fields | {"id": sent}, binary=sent % 2 == 0)
+
+
+def by_stream(updates):
+    grouped = defaultdict(list)
+    for update in updates:
+        grouped[update.stream].append(update)
+    return dict(grouped)
+
+
+class Site:
+    def __init__(self, broker, name, folder, partitions=1):
+        self.broker, self.cluster, self.name, self.folder = broker, broker.cluster, name, folder
+        self.input, self.output, self.group = f"{name}.in", f"{name}.out", name
+        self.partitions = partitions
+        self.instances = []
+        self.cluster.ensure_topic(
+            self.input, partitions, {"retention.ms": "-1", "max.message.bytes": "20000000"}
+        )
+        self._producer = self.cluster.producer(
+            linger_ms=20, max_request_size=20_000_000, metrics_enabled=False
+        )
+        self._reader = self.cluster.consumer(
+            max_poll_records=100_000, fetch_max_wait_ms=20, metrics_enabled=False
+        )
+        self._admin = self.cluster.admin()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for instance in self.instances:
+            instance.process.kill()
+            instance.process.wait()
+        for client in (self._producer, self._reader, self._admin):
+            client.close()
+
+    def send(self, value, key=None, topic=None, **details):
+        payload = encode(value) if isinstance(value, dict) else value
+        key = key.encode() if isinstance(key, str) else key
+        return self._producer.send(topic or self.input, payload, key, **details)
+
+    def send_distances(self, key, count, seed=0, **fields):
+        self.send({"distance": distances(np.random.default_rng(seed), count), **fields}, key)
+
+    @contextmanager
+    def load(self, traffic, per_second=100):
+        """Sends `traffic` in the background."""
+        done = threading.Event()
+
+        def keep_sending():
+            while not done.wait(0.1):
+                for _ in range(per_second // 10):
+                    key, payload = next(traffic)
+                    self.send(payload, key)
+
+        sender = threading.Thread(target=keep_sending)
+        sender.start()
+        try:
+            yield
+        finally:
+            done.set()
+            sender.join()
+
+    def config(self, **options):
+        return DaemonConfig(input_topic=self.input, output_topic=self.output, group=self.group, **options)
+
+    def daemon(self, settings=SETTINGS, encoder=None, **options):
+        return Daemon(self.cluster, self.config(**options), settings, encoder)
+
+    def run_to_the_end(self, settings=SETTINGS, encoder=None, **options):
+        with self.daemon(settings, encoder, **options) as daemon:
+            self.catch_up(daemon, repartition=options.get("repartition", False))
+        return daemon
+
+    def launch(self, *flags):
+        self.instances.append(Instance(self, self.folder / f"instance-{len(self.instances)}", flags))
+        return self.instances[-1]
+
+    def committed(self, topic=None):
+        offsets = self._admin.list_group_offsets(self.group)[self.group]
+        return {
+            source: entry.offset for source, entry in offsets.items() if source.topic == (topic or self.input)
+        }
+
+    def catch_up(self, *daemons, repartition=False):
+        """Waits until all that was sent so far is committed."""
+        self._producer.flush()
+        self._await_offsets(self.input, self._ends(self.input), daemons)
+        if repartition:
+            routed = self.read(topic := f"{self.group}.repartition")
+            ends = {TopicPartition(topic, record.partition): record.offset + 1 for record in routed}
+            self._await_offsets(topic, ends, daemons)
+
+    def records(self, topic):
+        """Every committed record, once the transactions that are open now have ended."""
+        ends = self._ends(topic)
+        self._reader.assign(list(ends))
+        self._reader.seek_to_beginning()
+        while any(self._reader.position(source) < end for source, end in ends.items()):
+            for records in self._reader.poll(timeout_ms=50).values():
+                yield from records
+
+    def read(self, topic):
+        return list(self.records(topic))
+
+    def updates(self):
+        return [Update.from_json(record.value) for record in self.records(self.output) if record.value]
+
+    def dead_letters(self):
+        """Each with its `streamthresh.` headers as a dict."""
+        return [
+            (record, {n.removeprefix("streamthresh."): v.decode() for n, v in record.headers if "." in n})
+            for record in self.records(f"{self.input}.dlq")
+        ]
+
+    def unbroken_updates(self, settings=SETTINGS):
+        """What one pipeline in memory makes of the whole input topic."""
+        pipeline, updates = Pipeline(settings), []
+        for record in self.records(self.input):
+            with suppress(Refusal):
+                updates += pipeline.add(read_record(record.key, record.value, record.timestamp, keyed=False))
+        return updates
+
+    def assert_as_if_unbroken(self):
+        expected = by_stream(self.unbroken_updates())
+        assert expected
+        assert by_stream(self.updates()) == expected
+
+    def _ends(self, topic):
+        sources = [TopicPartition(topic, p) for p in range(self.cluster.ensure_topic(topic))]
+        found = self._admin.list_partition_offsets(dict.fromkeys(sources, OffsetSpec.LATEST))
+        return {source: entry.offset for source, entry in found.items()}
+
+    def _await_offsets(self, topic, ends, daemons):
+        def reached():
+            for daemon in daemons:
+                daemon.check()
+            with suppress(RetriableError):
+                committed = self.committed(topic)
+                return all(committed.get(source, 0) >= end for source, end in ends.items())
+
+        wait_until(reached, f"the group to commit all of {topic}", timeout=240)
+
+
+class Instance:
+    """`streamthresh run` in a process of its own."""
+
+    def __init__(self, site, stem, flags):
+        self.port, self.log, self._trigger = free_port(), stem.with_suffix(".log"), stem.with_suffix(".fault")
+        pace = [f"--{name.replace('_', '-')}={value}" for name, value in PACE.items()]
+        command = [sys.executable, "-m", "tests.daemon.launcher", self._trigger, "run", *pace]
+        command += ["--bootstrap-servers", site.broker.servers, "--group", site.group, "--session-timeout=4"]
+        command += ["--input-topic", site.input, "--output-topic", site.output, f"--metrics-port={self.port}"]
+        with self.log.open("wb") as log:
+            environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+            self.process = subprocess.Popen([*command, *flags], cwd=ROOT, stderr=log, env=environment)
+
+    def check(self):
+        assert self.process.poll() is None, self.log.read_text()
+
+    def get(self, path):
+        """The status and the body; status 0 while nothing listens."""
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=60) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, ""
+        except OSError:
+            return 0, ""
+
+    def metric(self, name, **labels):
+        """The sum of the samples with these labels."""
+        self.check()
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [sample for family in families for sample in family.samples]
+        return sum(
+            s.value
+            for s in samples
+            if s.name == f"streamthresh_{name}" and labels.items() <= s.labels.items()
+        )
+
+    def wait_for_work(self):
+        """Waits until it has committed more input than it has now."""
+        before = self.metric("records_total")
+        wait_until(lambda: self.metric("records_total") > before, "an instance to commit", timeout=240)
+
+    def signal_after(self, step, number):
+        """Returns once the instance has sent itself the signal, after that step of a commit."""
+        draft = self._trigger.with_suffix(".draft")
+        draft.write_text(f"{step} {number.name}")
+        draft.rename(self._trigger)
+        wait_until(lambda: not self._trigger.exists(), f"a commit to reach {step}", timeout=240)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log.read_text()
