@@ -1,0 +1,68 @@
+"""Trains an encoder, streams the traffic through it, and tells how the thresholds did."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import msgspec
+import numpy as np
+import rich
+
+from streamthresh.demo.scene import LIGHT, Traffic, make_scene
+from streamthresh.demo.table import LABELLED_PAIRS, compare
+from streamthresh.encoder import load_encoder
+from streamthresh.encoder.job import train_and_save
+from streamthresh.encoder.recipe import Recipe
+from streamthresh.evaluate.evaluation import Evaluation
+from streamthresh.evaluate.report import write_report
+from streamthresh.events import Event
+from streamthresh.options import Settings
+from streamthresh.pipeline import Pipeline, embed
+
+if TYPE_CHECKING:
+    from streamthresh.kafka.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+TRAINING_STEPS = 400
+
+
+def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Path | None) -> None:
+    if cluster:
+        cluster.admin().close()  # So that a wrong address costs no training.
+    examples, traffic = make_scene(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        recipe = Recipe(steps=TRAINING_STEPS, normalize=normalize, seed=seed)
+        trained = train_and_save(examples, recipe, Path(folder))
+        encoder = load_encoder(folder)
+    log.info("The encoder's error on held-out digits is %.1f%%", 100 * trained.held_out.balanced_error)
+
+    pairs, settings = len(traffic.same), Settings()
+    log.info(
+        "Streaming %d unlabelled pairs of unseen digits as the light fades to %d%%", pairs, 100 * LIGHT[-1]
+    )
+    events = cast(list[Event], embed(list(traffic.events()), encoder)())
+    pipeline = Pipeline(settings)
+    if cluster is None:
+        updates = [update for event in events for update in pipeline.add(event)]
+    else:
+        from streamthresh.demo.through_kafka import publish
+
+        updates = publish(traffic.events(), pairs, cluster, settings, encoder)
+    drifts = ", ".join(str(update.pairs_seen) for update in updates if update.drift)
+    log.info("%d updates; drift flagged at pairs: %s", len(updates), drifts or "none")
+
+    rich.print(compare(traffic, np.concatenate([pipeline.scores(event) for event in events]), updates))
+    if report:
+        _write_report(events, traffic, settings, report)
+        log.info("Wrote %s", report)
+
+
+def _write_report(events: list[Event], traffic: Traffic, settings: Settings, path: Path) -> None:
+    evaluation = Evaluation(settings, calibration_pairs=LABELLED_PAIRS)
+    for event, same in zip(events, np.split(traffic.same, len(events)), strict=True):
+        evaluation.add(msgspec.structs.replace(event, same=same))
+    write_report(evaluation.finish(), path, "Handwritten digits in fading light")
