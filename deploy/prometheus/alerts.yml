@@ -1,0 +1,85 @@
+# What to do about each alert: docs/operations.md. The scrape job must be named streamthresh.
+groups:
+  - name: streamthresh-daemon
+    rules:
+      - alert: StreamthreshDown
+        expr: up{job="streamthresh"} == 0 or absent(up{job="streamthresh"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An instance does not answer, or there is none.
+
+      - alert: StreamthreshNotReady
+        expr: streamthresh_ready == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The instance is still waiting for Kafka or restoring its state.
+
+      - alert: StreamthreshLagging
+        # More than a minute's work behind, at the instance's own pace.
+        expr: |
+          sum without (topic, partition) (streamthresh_lag_records)
+            > 1000 + 60 * rate(streamthresh_records_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The instance is behind its input, so its thresholds rest on old pairs.
+
+      - alert: StreamthreshRefusing
+        expr: |
+          rate(streamthresh_refused_total[5m])
+            > ignoring (cause) group_left 0.01 * rate(streamthresh_records_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the records are refused as {{ $labels.cause }}.
+
+      - alert: StreamthreshRecordsAgedOut
+        # Not increase(): the counter can rise at the start, before the first scrape.
+        expr: |
+          streamthresh_aged_out_records_total > 0
+            unless streamthresh_aged_out_records_total == streamthresh_aged_out_records_total offset 1h
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted input records before they were read.
+
+      - alert: StreamthreshCommitsFailing
+        # A few failures at a rebalance are routine.
+        expr: increase(streamthresh_commit_failures_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Transactions keep failing.
+
+      - alert: StreamthreshCommitsSlow
+        expr: histogram_quantile(0.99, rate(streamthresh_commit_seconds_bucket[5m])) > 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The slowest 1% of commits take over 2 seconds.
+
+  - name: streamthresh-thresholds
+    rules:
+      - alert: StreamthreshStaleThreshold
+        # This gauge counts all streams, also those past the cap on per-stream metrics.
+        expr: streamthresh_stale_streams > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A stream drifted and holds its old threshold, which may admit everyone.
+
+      - alert: StreamthreshHolding
+        # A pin is an operator's choice, and a shift of the mix is harmless.
+        expr: max by (job, key, model) (streamthresh_status{status="holding", reason!~"pinned|mix_shift"}) == 1
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: The data of {{ $labels.key }} have supported no threshold for 6 hours.
+
+      - alert: StreamthreshLimited
+        expr: max by (job, key, model) (streamthresh_limited) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A guard has held back the threshold of {{ $labels.key }} for 30 minutes.

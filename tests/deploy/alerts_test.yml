@@ -1,0 +1,61 @@
+# For `promtool test rules`. Each alert has an instance or a key that must raise it, and one that must not.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="streamthresh", instance="bad"}', values: 0x30}
+      - {series: 'up{job="streamthresh", instance="good"}', values: 1x27 0 0 0}
+      - {series: 'streamthresh_ready{instance="bad"}', values: 0x30}
+      - {series: 'streamthresh_ready{instance="good"}', values: 1x25 0x4}
+      - {series: 'streamthresh_records_total{instance="bad"}', values: 0+6000x30}
+      - {series: 'streamthresh_records_total{instance="good"}', values: 0+600000x30}
+      - {series: 'streamthresh_lag_records{instance="bad", topic="t", partition="0"}', values: 5000x30}
+      - {series: 'streamthresh_lag_records{instance="bad", topic="t", partition="1"}', values: 5000x30}
+      - {series: 'streamthresh_lag_records{instance="good", topic="t", partition="2"}', values: 10000x30}
+      - {series: 'streamthresh_refused_total{instance="bad", cause="malformed"}', values: 0+100x30}
+      - {series: 'streamthresh_refused_total{instance="bad", cause="tombstone"}', values: 0+1x30}
+      - {series: 'streamthresh_refused_total{instance="good", cause="malformed"}', values: 0+100x30}
+      - {series: 'streamthresh_commit_failures_total{instance="bad"}', values: 0+1x30}
+      - {series: 'streamthresh_commit_failures_total{instance="good"}', values: 0x26 3x3}
+      - {series: 'streamthresh_commit_seconds_bucket{instance="bad", le="1"}', values: 0+90x30}
+      - {series: 'streamthresh_commit_seconds_bucket{instance="bad", le="5"}', values: 0+100x30}
+      - {series: 'streamthresh_commit_seconds_bucket{instance="bad", le="+Inf"}', values: 0+100x30}
+      - {series: 'streamthresh_commit_seconds_bucket{instance="good", le="1"}', values: 0+100x30}
+      - {series: 'streamthresh_commit_seconds_bucket{instance="good", le="+Inf"}', values: 0+100x30}
+      - {series: 'streamthresh_stale_streams{instance="bad"}', values: 2x30}
+      - {series: 'streamthresh_stale_streams{instance="good"}', values: 0x27 1 1 1}
+    promql_expr_test:
+      - expr: count by (alertname, instance, cause) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="StreamthreshDown", instance="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshNotReady", instance="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshLagging", instance="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshRefusing", instance="bad", cause="malformed"}', value: 1}
+          - {labels: '{alertname="StreamthreshCommitsFailing", instance="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshCommitsSlow", instance="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshStaleThreshold", instance="bad"}', value: 1}
+
+  # No instance is scraped at all here. The key "moved" changes its instance half way.
+  - interval: 1m
+    input_series:
+      - {series: 'streamthresh_aged_out_records_total{instance="at-start"}', values: _x390 7x10}
+      - {series: 'streamthresh_aged_out_records_total{instance="again"}', values: 3x389 7x10}
+      - {series: 'streamthresh_aged_out_records_total{instance="long-ago"}', values: 7x400}
+      - {series: 'streamthresh_aged_out_records_total{instance="never"}', values: _x390 0x10}
+      - {series: 'streamthresh_status{instance="a", key="moved", status="holding", reason="one_class"}', values: 1x200}
+      - {series: 'streamthresh_status{instance="b", key="moved", status="holding", reason="ambiguous"}', values: _x200 1x200}
+      - {series: 'streamthresh_status{key="pinned", status="holding", reason="pinned"}', values: 1x400}
+      - {series: 'streamthresh_status{key="mix", status="holding", reason="mix_shift"}', values: 1x400}
+      - {series: 'streamthresh_limited{key="clamped"}', values: 1x400}
+      - {series: 'streamthresh_limited{key="briefly"}', values: 0x389 1x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance, key) (ALERTS{alertstate="firing"})
+        eval_time: 400m
+        exp_samples:
+          - {labels: '{alertname="StreamthreshDown"}', value: 1}
+          - {labels: '{alertname="StreamthreshRecordsAgedOut", instance="at-start"}', value: 1}
+          - {labels: '{alertname="StreamthreshRecordsAgedOut", instance="again"}', value: 1}
+          - {labels: '{alertname="StreamthreshHolding", key="moved"}', value: 1}
+          - {labels: '{alertname="StreamthreshLimited", key="clamped"}', value: 1}
