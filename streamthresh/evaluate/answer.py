@@ -96,15 +96,18 @@ def _of_a_replay(figures: Figures) -> list[str]:
     target = Options(objective=figures.objective).target_fmr
     sentences = [
         f"Adapting {verdict}: {percent(loss.of(ours))} {loss.name}, "
-        f"against {percent(loss.of(theirs))} if frozen.",
-        f"Over {judged}, {figures.method} used no labels and had {_result(figures, ours)};",
-        f"{baseline} had {_result(figures, theirs)}.",
+        f"against {percent(loss.of(theirs))} if frozen."
     ]
-    if target is not None:
-        sentences.append(f"The aim was a false-match rate of {percent(target)}.")
-    elif difference:
+    if target is None:
+        points = 100 * (loss.of(theirs) - loss.of(ours))
         sentences.append(
-            f"That is {abs(difference) * 100:.2f} points {'less' if difference > 0 else 'more'}."
+            f"Over {judged}, {figures.method} saw no label and did {abs(points):.2f} points "
+            f"{'better' if points >= 0 else 'worse'} than {baseline}."
+        )
+    else:
+        sentences.append(
+            f"The aim was {percent(target)}. Over {judged}, {figures.method} saw no label and had "
+            f"{_result(figures, ours)}; {baseline} had {_result(figures, theirs)}."
         )
     sentences.append(best)
     if len(streams := comparable(figures)) > 1:
@@ -112,7 +115,8 @@ def _of_a_replay(figures: Figures) -> list[str]:
         helped, hurt = sum(g > 0 for g in gains), sum(g < 0 for g in gains)
         sentences.append(f"Of {len(streams):,} streams, it clearly helped {helped:,} and hurt {hurt:,}.")
     if undecided := sum(s.undecided[s.method] for s in streams):
-        sentences.append(f"{counted(undecided, 'pair')} came before any threshold, and count as no match.")
+        sentences.append(f"{counted(undecided, 'pair')} came before any threshold and count as no match;")
+        sentences.append("--anchor or --initial-threshold would cover them.")
     return sentences
 
 
@@ -156,9 +160,12 @@ def _without_labels(figures: Figures) -> list[str]:
         ok = sum(s.pairs_by_status.get("ok", 0) for s in streams) / figures.pairs
         drifts = counted(sum(s.drifts for s in streams), "time")
         sentences.append(f"Drift was flagged {drifts}, and {ok:.0%} of the pairs came under status ok.")
+        if changed := sum(s.changed_verdicts or 0 for s in streams):
+            share = percent(changed / figures.pairs)
+            sentences.append(f"Keeping the first threshold would have changed {share} of the verdicts.")
     lacking = "no labels" if not any(s.labelled for s in streams) else "labels of one class only"
     question = "whether adapting helped" if figures.mode == "replay" else "the true error"
-    sentences.append(f"With {lacking}, {question} cannot be measured; --label-column names a column of them.")
+    sentences.append(f"With {lacking}, {question} cannot be measured; --label-column names their column.")
     return sentences
 
 

@@ -45,6 +45,8 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     drifts: int
     pairs_by_status: dict[str, int]
     latest: Update | None
+    # The pairs that the stream's first threshold, had it stayed, would have decided the other way.
+    changed_verdicts: int | None
     # The rules are compared on the labelled pairs from this position on, counted from 0.
     judged_from: int
     matches: int

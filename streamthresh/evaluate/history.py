@@ -23,6 +23,7 @@ class History:
     def __init__(self) -> None:
         self.moments: list[Moment] = []
         self.latest: Update | None = None
+        self.first_with_threshold: Update | None = None
         self.updates = 0
         self.drifts = 0
         self._stride = 1
@@ -31,6 +32,8 @@ class History:
     def add(self, update: Update) -> None:
         self._pairs_by_status = self.pairs_by_status(update.pairs_seen)
         self.latest = update
+        if self.first_with_threshold is None and update.threshold is not None:
+            self.first_with_threshold = update
         self.drifts += update.drift
         rates = update.estimated.fmr, update.estimated.fnmr
         moment = Moment(update.pairs_seen, update.threshold, update.status == "ok", update.drift, *rates)

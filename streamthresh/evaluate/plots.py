@@ -74,8 +74,8 @@ def heat_map(ledger: Ledger, frozen: float | None) -> Figure:
     axes = figure.subplots()
     pairs, moments = ledger.sample.pairs(), ledger.histories[ledger.options.method].moments
     scores = _scores(ledger, pairs)
-    rows = _bin_edges(scores, min(max(len(pairs) // 100, 20), 60), [moment.threshold for moment in moments])
-    columns = np.linspace(0, ledger.pairs, min(max(len(pairs) // 100, 8), 160) + 1)
+    rows = _bin_edges(scores, min(max(len(pairs) // 400, 24), 60), [moment.threshold for moment in moments])
+    columns = np.linspace(0, ledger.pairs, min(max(len(pairs) // 200, 8), 160) + 1)
     counts, _, _ = np.histogram2d(
         scores, pairs["position"], (rows, columns), weights=ledger.sample.weights(pairs)
     )
@@ -187,7 +187,8 @@ def det_curve(pairs: Pairs, points: Sequence[tuple[str, Errors, str]]) -> Figure
     _, corners = np.unique(((x - y) * 60).round(), return_index=True)
     axes.plot(x[corners], y[corners], color=MUTED, lw=1.4)
     for (name, _, color), (fmr, fnmr), marker in zip(points, deviate(rates), "oDs^v", strict=False):
-        axes.plot(fmr, fnmr, marker, color=color, mec="white", ms=7.5, clip_on=False, label=name)
+        size = 11 if color == OURS else 6.5  # so that it shows from under the others
+        axes.plot(fmr, fnmr, marker, color=color, mec="white", ms=size, clip_on=False, label=name)
     ticks = [tick for tick in _DET_TICKS if low <= tick <= high]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ndtri(ticks), [f"{tick * 100:g}" for tick in ticks])

@@ -34,7 +34,7 @@ _RULES = {
     "anchor": ("Anchor", "never moved", "as given"),
     "margin": ("Training margin", "never moved", "as given"),
     "best_fixed": ("Best fixed", "one threshold, with hindsight", "for the objective, from all labels"),
-    "best": ("Best possible", "retuned for each period, with hindsight", ""),
+    "best": ("Best possible", "retuned as it goes, with hindsight", ""),
 }
 
 

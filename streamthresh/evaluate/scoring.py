@@ -41,6 +41,7 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         drifts=history.drifts,
         pairs_by_status=dict(+history.pairs_by_status(ledger.pairs)) if mode == "replay" else {},
         latest=history.latest,
+        changed_verdicts=_changed_verdicts(ledger, pairs) if mode == "replay" else None,
         judged_from=start,
         matches=round(tally.matches),
         non_matches=round(tally.non_matches),
@@ -50,6 +51,16 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         exact=ledger.sample.is_whole,
         over_time=over_time,
     )
+
+
+def _changed_verdicts(ledger: Ledger, pairs: Pairs) -> int | None:
+    method, first, start = ledger.options.method, ledger.options.fallback, 0
+    if first is None and (update := ledger.histories[method].first_with_threshold):
+        first, start = update.threshold, update.pairs_seen
+    if first is None:
+        return None
+    changed = (pairs["position"] >= start) & (pairs[method] != (pairs["score"] < ledger.sign * first))
+    return round(float(ledger.sample.weights(pairs)[changed].sum()))
 
 
 def _in_force(ledger: Ledger) -> tuple[int, dict[str, float], Tally]:

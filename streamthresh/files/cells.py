@@ -1,6 +1,7 @@
 """Numbers and times as people and spreadsheets spell them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -17,7 +18,7 @@ _GROUP_MARKS = re.compile(r"[,.'\u2019\s]")
 
 def _read(text: str, decimal: str) -> float | None:
     """The number that `text` is under this decimal mark, if any."""
-    text = text.strip().translate(_SPELLINGS)
+    text = unicodedata.normalize("NFKC", text).strip().translate(_SPELLINGS)
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").rstrip()
     if _GROUPED[decimal].fullmatch(text):

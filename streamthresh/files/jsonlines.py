@@ -1,5 +1,6 @@
 """Reads JSON Lines: events as they travel on Kafka, or objects whose fields have other names."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -8,6 +9,7 @@ import msgspec
 
 from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import KINDS, decode, encode
+from streamthresh.files.cells import parse_number
 from streamthresh.files.columns import SCORE_FIELDS, ask_for_score, find_column, list_columns
 from streamthresh.files.opening import Line
 from streamthresh.files.rows import Reading, Row
@@ -89,4 +91,13 @@ def _renamed(payload: bytes, columns: dict[str, str]) -> bytes:
             dropped.update(KINDS)
     fields = {name: value for name, value in given.items() if name not in dropped}
     fields |= {field: given[source] for field, source in sources.items() if source is not None}
+    for field in SCORE_FIELDS:
+        if field in sources and isinstance(fields[field], str):
+            fields[field] = _finite(parse_number(fields[field], "."))
     return encode(fields)
+
+
+def _finite(score: float) -> float:
+    if not math.isfinite(score):
+        raise Refusal(Cause.NOT_FINITE, f"the score is {score}")
+    return score

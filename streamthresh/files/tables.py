@@ -1,6 +1,7 @@
 """Reads a delimited table as one event per row."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import Event, from_fields
 from streamthresh.files.cells import decimal_mark, parse_number, parse_time
-from streamthresh.files.columns import SCORE_FIELDS, choose_columns
+from streamthresh.files.columns import SCORE_FIELDS, choose_columns, plain
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
 from streamthresh.files.layout import Layout, find_layout, fits, split_rows
 from streamthresh.files.opening import Line
@@ -18,6 +19,7 @@ from streamthresh.files.text import counted, printable, quoted
 log = logging.getLogger(__name__)
 
 HEAD_LINES = 200
+_SUMMARY_WORDS = frozenset(["total", "totals", "grand total", "subtotal", "sum", "average", "mean"])
 _FLAGS: dict[int | None, bool | None] = {MATCH: True, NON_MATCH: False, UNLABELLED: None}
 
 
@@ -66,6 +68,10 @@ class RowParser:
         usual = "," if layout.delimiter == ";" and any("," in row[self._score] for row in rows) else "."
         self._decimal = reading.decimal or decimal_mark(row[self._score] for row in rows) or usual
 
+        # A spreadsheet may end in a row of totals. A word that heads several rows is a key or a name.
+        openers = Counter(plain(row[0]) for row in rows)
+        self._summary_words = {word for word in _SUMMARY_WORDS if openers[word] < 2}
+
         # Score files often have a `reference` of their own, such as the name of an image.
         for field, parse, meaning in (
             ("reference", parse_label, "true or false"),
@@ -77,6 +83,8 @@ class RowParser:
                 del self._columns[field]
 
     def parse(self, cells: Sequence[str]) -> Event | Refusal:
+        if cells[0].casefold().removesuffix(":") in self._summary_words:
+            return Refusal(Cause.INVALID, f"{quoted(cells[0])} looks like a summary, not a pair")
         try:
             fields = {
                 field: _read_cell(field, cells[index])
