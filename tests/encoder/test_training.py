@@ -32,7 +32,7 @@ def train(arguments):
 
 
 def assert_it_has_learned(tmp_path, *, normalized):
-    """On images that the command never got. Raw pixels reach 0.88 here."""
+    """On images that the command never got. Raw pixels reach 0.85 here."""
     model = storage.load(tmp_path / "encoder")
     embeddings = embed_all(model.embed, IMAGES[UNSEEN].reshape(-1, *model.input_shape), 400)
     assert np.allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-4) == normalized

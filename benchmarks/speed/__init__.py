@@ -1,0 +1,1 @@
+"""Each part of the product beside its baseline, in one run."""

@@ -1,0 +1,99 @@
+"""The jitted encoder against the same network, with the same weights, in ONNX Runtime on the same cores."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from benchmarks.speed.timing import Row, interleaved
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from streamthresh.encoder import load_encoder, storage
+from streamthresh.encoder.examples import Identities
+from streamthresh.encoder.network import Network
+from streamthresh.encoder.recipe import Recipe
+from streamthresh.encoder.runner import CPU_BATCH_SIZES
+from streamthresh.encoder.training import train
+
+SHAPES = [(28, 28, 1), (64, 64, 3)]
+PAIRS = 2048
+BATCH = CPU_BATCH_SIZES[-1]
+
+
+def rows() -> Iterator[Row]:
+    for shape in SHAPES:
+        ours, theirs = interleaved(*map(_pairs_per_second, contenders(shape, PAIRS)))
+        work = f"jitted encoder, {'x'.join(map(str, shape))} images"
+        yield Row(work, "ONNX Runtime", ours, theirs, "pairs/s", ours / theirs, "aim for 1x", ours >= theirs)
+
+
+def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.ndarray]]:
+    """Ours and theirs: each turns the same uint8 pairs into embeddings, and the results are checked equal."""
+    pairs = np.random.default_rng(0).integers(256, size=(2, count, *shape), dtype=np.uint8)
+    # A few steps on noise give every weight and batch statistic a value that a wrong export would miss.
+    recipe = Recipe(steps=10)
+    network = train(Identities(pairs[0], np.arange(count) % 10), recipe)
+    with tempfile.TemporaryDirectory() as folder:
+        storage.save(network, recipe, Path(folder))
+        encoder = load_encoder(folder, "cpu")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    session = onnxruntime.InferenceSession(
+        to_onnx(network).SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+
+    def ours() -> np.ndarray:
+        return encoder.submit([pairs])()
+
+    def theirs() -> np.ndarray:
+        batches = np.split(pairs.reshape(-1, *shape), count // BATCH)
+        return np.concatenate([session.run(None, {"items": batch})[0] for batch in batches]).reshape(
+            2, count, -1
+        )
+
+    np.testing.assert_allclose(ours(), theirs(), atol=1e-4)
+    return [ours, theirs]
+
+
+def to_onnx(network: Network) -> ModelProto:
+    """The network in ONNX's own layout, channels first, so that the runtime can fuse and tile as it likes."""
+    nodes, constants = [], []
+
+    def then(operator: str, *weights: object, **attributes: object) -> None:
+        """Applies an operator to the previous one's output."""
+        names = [f"weight{len(nodes)}.{index}" for index in range(len(weights))]
+        constants.extend(map(numpy_helper.from_array, (np.asarray(w, np.float32) for w in weights), names))
+        previous = nodes[-1].output[0] if nodes else "items"
+        nodes.append(helper.make_node(operator, [previous, *names], [f"step{len(nodes)}"], **attributes))
+
+    architecture = network.architecture
+    then("Cast", to=TensorProto.FLOAT)
+    then("Transpose", perm=[0, 3, 1, 2])
+    then("Sub", np.reshape(architecture.preprocessing.mean, (-1, 1, 1)))
+    then("Div", np.reshape(architecture.preprocessing.std, (-1, 1, 1)))
+    for layer, block in zip(architecture.layers, network.blocks, strict=True):
+        kernel, norm = np.transpose(block.mix.kernel[...], (3, 2, 0, 1)), block.norm
+        then("Conv", kernel, strides=[layer.stride] * 2, auto_pad="SAME_UPPER")
+        statistics = (variable[...] for variable in (norm.scale, norm.bias, norm.mean, norm.var))
+        then("BatchNormalization", *statistics, epsilon=norm.epsilon)
+        then("Relu")
+    then("Transpose", perm=[0, 2, 3, 1])
+    then("Flatten")
+    then("Gemm", network.head.kernel[...], network.head.bias[...])
+    then("LpNormalization")
+    items = helper.make_tensor_value_info("items", TensorProto.UINT8, [2 * BATCH, *architecture.input_shape])
+    embeddings = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "encoder", [items], [embeddings], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+
+
+def _pairs_per_second(embed: Callable[[], np.ndarray]) -> Callable[[], float]:
+    def run() -> float:
+        started = time.perf_counter()
+        count = embed().shape[1]
+        return count / (time.perf_counter() - started)
+
+    return run
