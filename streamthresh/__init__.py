@@ -1,3 +1,37 @@
-"""Keeps a siamese network's match threshold right on a live stream, with no labels."""
+"""Keeps a siamese network's match threshold right on a live stream, with no labels.
+
+These names are the public interface. Each loads on first use, so a subscriber pays for neither JAX nor river.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamthresh.encoder import EncoderModel as EncoderModel
+    from streamthresh.errors import InputError as InputError
+    from streamthresh.estimator import Estimator as Estimator
+    from streamthresh.estimator import fit_threshold as fit_threshold
+    from streamthresh.kafka.cluster import Cluster as Cluster
+    from streamthresh.kafka.sender import Sender as Sender
+    from streamthresh.kafka.subscriber import Subscriber as Subscriber
+    from streamthresh.updates import Update as Update
 
 __version__ = "0.1.0"
+
+_HOMES = {
+    "Cluster": "kafka.cluster",
+    "EncoderModel": "encoder",
+    "Estimator": "estimator",
+    "InputError": "errors",
+    "Sender": "kafka.sender",
+    "Subscriber": "kafka.subscriber",
+    "Update": "updates",
+    "fit_threshold": "estimator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
