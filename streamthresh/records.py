@@ -3,6 +3,8 @@
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import Event, decode
 
+NO_TIMESTAMP = -1
+
 
 def read_record(key: bytes | None, value: bytes | None, timestamp: int | None, keyed: bool) -> Event:
     """Raises `Refusal`. `keyed` says that the record's key chose among several partitions."""
@@ -10,7 +12,7 @@ def read_record(key: bytes | None, value: bytes | None, timestamp: int | None, k
         name = key.decode() if key else None
     except UnicodeDecodeError:
         name = None
-    event = decode(value, name, None if timestamp == -1 else timestamp)
+    event = decode(value, name, None if timestamp == NO_TIMESTAMP else timestamp)
     if keyed and (name is None or event.key != name):
         problem = "has no text key" if name is None else f"has the key {name!r} and its event {event.key!r}"
         raise Refusal(

@@ -13,6 +13,7 @@ import click
 from streamthresh.cli.estimator_options import encoder_options, estimator_options
 from streamthresh.cli.kafka_options import kafka_options
 from streamthresh.cli.settings import Command
+from streamthresh.errors import InputError
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
@@ -118,19 +119,28 @@ def run(
     gc.set_threshold(100_000)
     registry = daemon.metrics.registry
     with serving(metrics_host, metrics_port, registry, daemon.health) if metrics_port else nullcontext():
-        _run_until_signalled(daemon)
+        sys.exit(_run_until_signalled(daemon))
 
 
-def _run_until_signalled(daemon: "Daemon") -> None:
+def _run_until_signalled(daemon: "Daemon") -> int:
+    """Returns the exit status. What ends the daemon goes to its log, in the log's format."""
+    from streamthresh.kafka.cluster import ClusterError
+
     signalled: list[float] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: signalled.append(time.monotonic()))
     daemon.start()
-    while not signalled:
-        daemon.wait(0.1)
-    log.info("stopping")
-    daemon.stop()
-    if not daemon.wait(signalled[0] + _STOP_SECONDS - time.monotonic()) and daemon.health.committing:
-        raise click.ClickException(
-            "the last commit did not finish in time, so the next owner will redo its work"
-        )
+    try:
+        while not signalled:
+            daemon.wait(0.1)
+        log.info("stopping")
+        daemon.stop()
+        if not daemon.wait(signalled[0] + _STOP_SECONDS - time.monotonic()) and daemon.health.committing:
+            raise ClusterError("the last commit did not finish in time, so the next owner will redo its work")
+    except (InputError, ClusterError) as error:
+        log.critical("%s", error)
+        return 2 if isinstance(error, InputError) else 1
+    except Exception:
+        log.critical("the daemon has crashed", exc_info=True)
+        return 1
+    return 0

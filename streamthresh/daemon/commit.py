@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from kafka import KafkaProducer, OffsetAndMetadata
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
 from kafka.producer.future import FutureRecordMetadata
 from kafka.structs import ConsumerGroupMetadata
 
@@ -79,15 +79,21 @@ class Committer:
         if self._in_flight is None:
             return False
         if not self._in_flight.done():
-            if time.monotonic() - self.started_at > self._timeout:
-                raise CommitHung(f"a commit has hung for {self._timeout:g} s (--commit-timeout)")
+            self.watch()
             return True
         try:
             self._in_flight.result()
+        except AuthorizationError:
+            raise
         except KafkaError as error:
             raise CommitFailed(f"{error!r}") from error
         self._in_flight, self.has_committed = None, True
         return False
+
+    def watch(self) -> None:
+        """Raises `CommitHung`. Whoever waits for anything must keep calling this."""
+        if self._health.committing and time.monotonic() - self.started_at > self._timeout:
+            raise CommitHung(f"a commit has hung for {self._timeout:g} s (--commit-timeout)")
 
     def finish(self) -> None:
         while self.is_busy():

@@ -1,15 +1,12 @@
 """Membership of the consumer group: which partitions are ours, and under which generation."""
 
-import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import chain
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.structs import ConsumerGroupMetadata, MemberState
 
-from streamthresh.daemon.health import Health
 from streamthresh.daemon.topics import Layout
 from streamthresh.kafka.cluster import Cluster, Unreachable
 
@@ -56,14 +53,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         if membership.generation_id >= 0 and membership.state == MemberState.STABLE:
             self.membership = membership
 
-    def poll(self, seconds: float, stop: threading.Event, health: Health) -> list[ConsumerRecord]:
-        """The next records. A rebalance that starts here also ends here, unless we are told to stop."""
+    def poll(self, seconds: float, may_wait: Callable[[], bool]) -> list[list[ConsumerRecord]]:
+        """The next records of each partition. A rebalance that starts here ends here, while we may wait."""
         fetched = self.consumer.poll(timeout_ms=seconds * 1000)
         # kafka-python throws away a join that completes between two polls, so these leave no gap.
-        while self.membership is None and not stop.is_set():
-            health.beat(ready=False)
+        while self.membership is None and may_wait():
             fetched = self.consumer.poll(timeout_ms=500)
-        return list(chain.from_iterable(fetched.values()))
+        return list(fetched.values())
 
     def partitions(self) -> set[int]:
         assigned = self.consumer.assignment()
@@ -74,6 +70,11 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def sources(self, partitions: Iterable[int]) -> list[TopicPartition]:
         return [TopicPartition(topic, p) for p in partitions for topic in self._layout.config.sources]
+
+    def committed(self, source: TopicPartition, seconds: float) -> int | None:
+        """The group's offset, once no open transaction can still move it."""
+        offset: int | None = self.consumer.committed(source, timeout_ms=seconds * 1000)
+        return offset
 
     def resume(self, offsets: Mapping[TopicPartition, int]) -> None:
         for source, offset in offsets.items():

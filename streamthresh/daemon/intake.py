@@ -1,7 +1,8 @@
 """Polled records as events, with the encoder's device at work in the meantime."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,38 +28,32 @@ class Run(NamedTuple):
 
 
 def runs(records: list[ConsumerRecord]) -> Iterator[list[ConsumerRecord]]:
-    for _, same_source in groupby(records, attrgetter("topic", "partition")):
-        run: list[ConsumerRecord] = []
-        size = 0
-        for record in same_source:
-            run.append(record)
-            size += record.serialized_value_size
-            if size >= _RUN_BYTES or len(run) == _RUN_RECORDS:
-                yield run
-                run, size = [], 0
-        if run:
-            yield run
+    """Cuts up one partition's share of a poll."""
+    start = 0
+    while run := records[start : start + _RUN_RECORDS]:
+        ends = list(accumulate(map(attrgetter("serialized_value_size"), run)))
+        del run[bisect_left(ends, _RUN_BYTES) + 1 :]
+        start += len(run)
+        yield run
 
 
 def start_reading(records: list[ConsumerRecord], layout: Layout, encoder: PairEncoder | None) -> Run:
     """Decodes a run of the input or repartition topic, and hands its `inputs` to the device."""
-    routed = records[0].topic != layout.config.input_topic
-    keyed = layout.partitions > 1 and not layout.config.repartition
-    partition, home = records[0].partition, layout.home
-    events: list[Event | Refusal] = []
-    for record in records:
-        try:
-            if routed:
-                event = routing.unwrap(record)
-            else:
-                event = read_record(record.key, record.value, record.timestamp, keyed)
-                if keyed and home(event.key) != partition:
-                    raise _misplaced(str(event.key), partition, layout)
-            events.append(event)
-        except Refusal as refusal:
-            events.append(refusal)
+    events = [read(record, layout) for record in records]
     # With no encoder, the pipeline itself refuses `inputs`.
     return Run(records, (lambda: events) if encoder is None else embed(events, encoder))
+
+
+def read(record: ConsumerRecord, layout: Layout) -> Event | Refusal:
+    try:
+        if record.topic != layout.config.input_topic:
+            return routing.unwrap(record)
+        event = read_record(record.key, record.value, record.timestamp, layout.keyed)
+    except Refusal as refusal:
+        return refusal
+    if layout.keyed and layout.home(event.key) != record.partition:
+        return _misplaced(str(event.key), record.partition, layout)
+    return event
 
 
 def _misplaced(key: str, partition: int, layout: Layout) -> Refusal:

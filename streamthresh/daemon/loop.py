@@ -7,6 +7,7 @@ the last transaction. A task is therefore ahead of Kafka, and after a failed com
 import logging
 import time
 from collections.abc import Callable
+from itertools import chain
 
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
@@ -19,6 +20,7 @@ from streamthresh.daemon.intake import Run, runs, start_reading
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import Outbox
 from streamthresh.daemon.recovery import Recovery
+from streamthresh.daemon.singles import read_singles
 from streamthresh.daemon.task import Task
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import ClusterError
@@ -83,7 +85,7 @@ class Loop:
 
     def _turn(self) -> None:
         try:
-            records = self._group.poll(self._poll_seconds(), self._stop, self._health)
+            polled = self._group.poll(self._poll_seconds(), self._may_wait)
         except OffsetOutOfRangeError as error:
             self._count_what_waits()
             self._skip_aged_out(error.args[0])
@@ -93,15 +95,20 @@ class Loop:
         if self._group.membership is not self._membership:
             self._take_assignment()
             return
-        for run in runs(records):
+        for run in chain.from_iterable(map(runs, polled)):
             if self._stop.is_set():
                 return
             self._take(run)
-        if not records:
+        if not polled:
             self._count_what_waits()
         self._commit_if_due()
         if time.monotonic() > self._next_survey:
             self._survey()
+
+    def _may_wait(self) -> bool:
+        self._health.beat(ready=False)
+        self._committer.watch()
+        return not self._stop.is_set()
 
     def _poll_seconds(self) -> float:
         if self._on_device is not None:
@@ -112,9 +119,14 @@ class Loop:
         return 0.25
 
     def _take(self, records: list[ConsumerRecord]) -> None:
+        task = self._tasks[records[0].partition]
         if records[0].topic == self._config.topics.control:
             self._count_what_waits()
-            self._tasks[records[0].partition].take_orders(records)
+            task.take_orders(records)
+        elif task.only_counts and (singles := read_singles(records)):
+            self._count_what_waits()
+            task.take_singles(records, singles)
+            self._commit_if_due()
         else:
             run = start_reading(records, self._layout, self._encoder)
             self._count_what_waits()
@@ -214,6 +226,7 @@ class Loop:
         try:
             ends = consumer.end_offsets(list(positions), timeout_ms=2000)
         except KafkaTimeoutError:
+            log.warning("the brokers do not answer")
             self._in_reach = False
         else:
             self._in_reach = True

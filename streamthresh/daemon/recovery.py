@@ -44,16 +44,13 @@ class Recovery:
 
     @property
     def _patience(self) -> float:
-        """Seconds without progress. An open transaction ends within its timeout and the broker's next sweep."""
+        """Seconds without progress. An open transaction ends by its timeout and the broker's next sweep."""
         return self.layout.config.session_timeout + 60
 
     def tasks(self, group: Group, held: dict[int, Task]) -> dict[int, Task]:
-        """Empties `held`. A task of it lives on, uncommitted work and all, if nobody else moved its offsets."""
+        """Empties `held`. A task of it lives on, uncommitted work and all, if its offsets did not move."""
         partitions = group.partitions()
-        committed = {
-            source: group.consumer.committed(source, timeout_ms=self._patience * 1000)
-            for source in group.sources(partitions)
-        }
+        committed = {source: group.committed(source, self._patience) for source in group.sources(partitions)}
         tasks = {
             partition: task
             for partition, task in held.items()
@@ -71,7 +68,7 @@ class Recovery:
             ) as reader:
                 for changelog in logs:
                     values = self._read(reader, changelog, ends[changelog])
-                    tasks[changelog.partition] = self._task(changelog, values, committed, earliest)
+                    tasks[changelog.partition] = self._task(changelog, values, group, committed, earliest)
         return tasks
 
     def _read(self, reader: KafkaConsumer, changelog: TopicPartition, end: int) -> dict[bytes, bytes]:
@@ -101,6 +98,7 @@ class Recovery:
         self,
         changelog: TopicPartition,
         values: dict[bytes, bytes],
+        group: Group,
         committed: dict[TopicPartition, int | None],
         earliest: dict[TopicPartition, int],
     ) -> Task:
@@ -120,11 +118,12 @@ class Recovery:
         for topic in config.sources:
             source = TopicPartition(topic, partition)
             # The group's offset comes first, because an operator may have moved it on purpose.
-            offset = committed[source]
-            offsets[source] = stored.get(topic, earliest[source]) if offset is None else offset
-            if offset is not None and offset != stored.get(topic, earliest[source]):
+            offset, state_ends = committed[source], stored.get(topic, earliest[source])
+            offsets[source] = state_ends if offset is None else offset
+            # If it still moves, the partition has a new owner, and the fence will stop us.
+            if offsets[source] != state_ends and group.committed(source, self._patience) == offset:
                 log.warning(
-                    "%s resumes at offset %d, which is not where its state ends", _name(source), offset
+                    "%s resumes at offset %d; its state ends at %d", _name(source), offset, state_ends
                 )
         if config.topics.repartition in stored and not config.repartition:
             log.warning("--repartition was on before: whatever waits in its topic stays uncounted")

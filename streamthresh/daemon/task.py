@@ -5,7 +5,8 @@ Invariant: the last drained outbox and the current one together describe exactly
 """
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import msgspec
@@ -15,12 +16,16 @@ from kafka.consumer.fetcher import ConsumerRecord
 from streamthresh.daemon import changelog, routing
 from streamthresh.daemon.dead_letters import dead_letter
 from streamthresh.daemon.decisions import decisions, pair_ids
+from streamthresh.daemon.intake import read
 from streamthresh.daemon.orders import Order, Reply, find_stream, steer
 from streamthresh.daemon.outbox import Message, Outbox
+from streamthresh.daemon.singles import Single
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.topics import Layout
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event
+from streamthresh.records import NO_TIMESTAMP
+from streamthresh.threshold.stream import Stream
 from streamthresh.updates import Update
 
 log = logging.getLogger(__name__)
@@ -38,32 +43,34 @@ class Task:
         self._layout = layout
         self._config = layout.config
         self._refused = 0
+        self.only_counts = not (self._config.repartition or self._config.decisions_topic or state.idle)
+        self._streams_of_singles: defaultdict[type[Single], dict[Hashable, Stream]] = defaultdict(dict)
 
     @property
     def has_changes(self) -> bool:
         return self.offsets != self.drained_offsets or self.state.has_changes
 
     def take_events(self, records: Sequence[ConsumerRecord], events: Sequence[Event | Refusal]) -> None:
-        from_input = records[0].topic == self._config.input_topic
-        routes = from_input and self._config.repartition
-        plain = not (routes or self._config.decisions_topic or self.state.idle)
-        add = self.state.pipeline.add
         for record, event in zip(records, events, strict=True):
-            if isinstance(event, Refusal):
-                self._refuse(record, event)
+            self._take(record, event)
+        self._move_past(records)
+
+    def take_singles(self, records: Sequence[ConsumerRecord], singles: Sequence[Single]) -> None:
+        """Does what `take_events` would. Only for a task that `only_counts`."""
+        pipeline, keyed = self.state.pipeline, self._layout.keyed
+        known, touch = self._streams_of_singles[type(singles[0])], pipeline.touched.add
+        for record, single in zip(records, singles, strict=True):
+            # All that decides whether a single is accepted, and by which stream.
+            address = (record.key if keyed or not single.key else None, single.key, single.model)
+            if (stream := known.get(address)) is None:
+                if accepted := self._take(record, read(record, self._layout)):
+                    known[address] = pipeline.streams[accepted.stream]
                 continue
-            try:
-                if plain:
-                    for update in add(event):
-                        self._publish(update)
-                elif routes:
-                    self.outbox.put(routing.wrap(record, event, self._layout, self.state.pipeline))
-                else:
-                    self._count(record, event)
-            except Refusal as refusal:
-                self._refuse(record, refusal)
-        self.outbox.tally["records",] += len(records) * from_input
-        self._move_past(records[-1])
+            touch(stream.id)
+            ts = record.timestamp if single.ts is None and record.timestamp != NO_TIMESTAMP else single.ts
+            for update in stream.add_one(single.score, ts):
+                self._publish(update)
+        self._move_past(records)
 
     def take_orders(self, records: Sequence[ConsumerRecord]) -> None:
         for record in records:
@@ -81,7 +88,7 @@ class Task:
                 self.outbox.put(
                     Message(self._config.topics.replies, msgspec.json.encode(reply), None, None, 0)
                 )
-        self._move_past(records[-1])
+        self._move_past(records)
 
     def drain(self) -> Outbox:
         """Everything since the last call: outputs, then state, then the offsets that they belong to."""
@@ -102,6 +109,21 @@ class Task:
         outbox.tally["changelog_bytes",] += written
         outbox.offsets, self.drained_offsets = dict(self.offsets), dict(self.offsets)
         return outbox
+
+    def _take(self, record: ConsumerRecord, event: Event | Refusal) -> Event | None:
+        """Returns the event if it was accepted."""
+        if isinstance(event, Refusal):
+            self._refuse(record, event)
+            return None
+        try:
+            if self._config.repartition and record.topic == self._config.input_topic:
+                self.outbox.put(routing.wrap(record, event, self._layout, self.state.pipeline))
+            else:
+                self._count(record, event)
+        except Refusal as refusal:
+            self._refuse(record, refusal)
+            return None
+        return event
 
     def _count(self, record: ConsumerRecord, event: Event) -> None:
         self.state.expire_idle(record.timestamp)
@@ -125,6 +147,7 @@ class Task:
             return stream.inspect()
         if order.order == "forget":
             self.state.forget(stream.id)
+            self._streams_of_singles.clear()
             self.outbox.put(Message(self._config.output_topic, None, stream.id.record_key.encode()))
             return {"key": order.key, "model": order.model, "forgotten": True}
         update = steer(order, stream, ts)
@@ -148,5 +171,8 @@ class Task:
                 "refused %s (%d so far): %s: %.300r", where, self._refused, refusal.cause, str(refusal)
             )
 
-    def _move_past(self, record: ConsumerRecord) -> None:
-        self.offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
+    def _move_past(self, records: Sequence[ConsumerRecord]) -> None:
+        last = records[-1]
+        self.offsets[TopicPartition(last.topic, last.partition)] = last.offset + 1
+        if last.topic == self._config.input_topic:
+            self.outbox.tally["records",] += len(records)

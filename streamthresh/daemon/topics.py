@@ -33,6 +33,8 @@ class Layout:
     def __init__(self, config: DaemonConfig, partitions: int, message_limits: dict[str, int]) -> None:
         self.config = config
         self.partitions = partitions
+        # Whether senders must put each record in its key's partition.
+        self.keyed = partitions > 1 and not config.repartition
         self._message_limits = message_limits
         self.home = lru_cache(maxsize=1 << 17)(self._home)
 
