@@ -1,5 +1,6 @@
 """One group's topics on a real broker, with daemons to run on them and ways to see what they did."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,11 +12,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 from kafka import TopicPartition
-from kafka.admin import OffsetSpec
+from kafka.admin import ConfigResource, OffsetSpec
 from kafka.errors import RetriableError
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamthresh.cli import main
 from streamthresh.daemon import Daemon, DaemonConfig
 from streamthresh.errors import Refusal
 from streamthresh.events import encode
@@ -28,6 +31,8 @@ from tests.broker import free_port, wait_until
 ROOT = Path(__file__).parents[2]
 PACE = {"window": 1000, "refit_every": 100, "min_pairs": 100}
 SETTINGS = Settings(Options(**PACE))
+BAD_RECORD = b"not JSON"
+SESSION_SECONDS = 4
 
 
 def distances(rng, count, shift=0.0):
@@ -49,6 +54,11 @@ def mixed_traffic(keys, seed=0):
         else:
             fields = {"distance": values if count > 1 else values[0]}
         yield f"key-{index}", encode(fields | {"id": sent}, binary=sent % 2 == 0)
+
+
+def with_bad_records(traffic):
+    for count, (key, payload) in enumerate(traffic):
+        yield key, BAD_RECORD if count % 20 == 0 else payload
 
 
 def by_stream(updates):
@@ -73,7 +83,7 @@ class Site:
         self._reader = self.cluster.consumer(
             max_poll_records=100_000, fetch_max_wait_ms=20, metrics_enabled=False
         )
-        self._admin = self.cluster.admin()
+        self.admin = self.cluster.admin()
 
     def __enter__(self):
         return self
@@ -82,7 +92,7 @@ class Site:
         for instance in self.instances:
             instance.process.kill()
             instance.process.wait()
-        for client in (self._producer, self._reader, self._admin):
+        for client in (self._producer, self._reader, self.admin):
             client.close()
 
     def send(self, value, key=None, topic=None, **details):
@@ -123,12 +133,19 @@ class Site:
             self.catch_up(daemon, repartition=options.get("repartition", False))
         return daemon
 
+    def order(self, *arguments, status=0):
+        """Gives an order as the operator would, and returns its result or its error."""
+        where = ["--bootstrap-servers", self.broker.servers, "--group", self.group]
+        result = CliRunner().invoke(main, [*map(str, arguments), *where], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.stderr if status else json.loads(result.stdout)
+
     def launch(self, *flags):
         self.instances.append(Instance(self, self.folder / f"instance-{len(self.instances)}", flags))
         return self.instances[-1]
 
     def committed(self, topic=None):
-        offsets = self._admin.list_group_offsets(self.group)[self.group]
+        offsets = self.admin.list_group_offsets(self.group)[self.group]
         return {
             source: entry.offset for source, entry in offsets.items() if source.topic == (topic or self.input)
         }
@@ -164,22 +181,31 @@ class Site:
             for record in self.records(f"{self.input}.dlq")
         ]
 
-    def unbroken_updates(self, settings=SETTINGS):
-        """What one pipeline in memory makes of the whole input topic."""
-        pipeline, updates = Pipeline(settings), []
-        for record in self.records(self.input):
-            with suppress(Refusal):
-                updates += pipeline.add(read_record(record.key, record.value, record.timestamp, keyed=False))
-        return updates
+    def state(self):
+        """What compaction would leave of the changelog, by (key, model, part)."""
+        last = {record.key: record.value for record in self.records(f"{self.group}.changelog")}
+        return {tuple(json.loads(key)): value for key, value in last.items() if value is not None}
 
-    def assert_as_if_unbroken(self):
-        expected = by_stream(self.unbroken_updates())
-        assert expected
-        assert by_stream(self.updates()) == expected
+    def topic_settings(self, topic):
+        described = self.admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+        return {name: entry["value"] for name, entry in described["topic"][topic].items()}
+
+    def assert_as_if_unbroken(self, settings=SETTINGS):
+        """The updates and dead letters are those of one pipeline in memory, given the whole input topic."""
+        pipeline, updates, refused = Pipeline(settings), [], []
+        for record in self.records(self.input):
+            try:
+                updates += pipeline.add(read_record(record.key, record.value, record.timestamp, keyed=False))
+            except Refusal:
+                refused.append((record.partition, record.offset))
+        assert updates
+        assert by_stream(self.updates()) == by_stream(updates), "the updates differ"
+        letters = [(int(notes["partition"]), int(notes["offset"])) for _, notes in self.dead_letters()]
+        assert sorted(letters) == sorted(refused), "the dead letters differ"
 
     def _ends(self, topic):
         sources = [TopicPartition(topic, p) for p in range(self.cluster.ensure_topic(topic))]
-        found = self._admin.list_partition_offsets(dict.fromkeys(sources, OffsetSpec.LATEST))
+        found = self.admin.list_partition_offsets(dict.fromkeys(sources, OffsetSpec.LATEST))
         return {source: entry.offset for source, entry in found.items()}
 
     def _await_offsets(self, topic, ends, daemons):
@@ -200,7 +226,13 @@ class Instance:
         self.port, self.log, self._trigger = free_port(), stem.with_suffix(".log"), stem.with_suffix(".fault")
         pace = [f"--{name.replace('_', '-')}={value}" for name, value in PACE.items()]
         command = [sys.executable, "-m", "tests.daemon.launcher", self._trigger, "run", *pace]
-        command += ["--bootstrap-servers", site.broker.servers, "--group", site.group, "--session-timeout=4"]
+        command += [
+            "--bootstrap-servers",
+            site.broker.servers,
+            "--group",
+            site.group,
+            f"--session-timeout={SESSION_SECONDS}",
+        ]
         command += ["--input-topic", site.input, "--output-topic", site.output, f"--metrics-port={self.port}"]
         with self.log.open("wb") as log:
             environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
