@@ -67,7 +67,9 @@ class Event(msgspec.Struct, gc=False):
     subject: _Subject | list[_Subject] = None
     same: Any = None
     id: Any = None
-    metric: Metric | None = None
+    # Neither of these is on the wire.
+    metric: Metric | None = None  # of the encoder that made the embeddings
+    dimension: int | None = None  # of embeddings that were replaced by their distances
 
     @property
     def stream(self) -> StreamId:

@@ -145,9 +145,9 @@ class Pipeline:
                 stream_id, State.first(options.match_when or match_when, options), options
             )
         if stream.state.match_when != match_when:
-            message = f"a match in this stream is {stream.state.match_when} the threshold, so it takes no {event.kind}"
-            raise Refusal(Cause.WRONG_DIRECTION, message)
-        if event.kind == "embeddings":
+            rule = f"a match in this stream is {stream.state.match_when} the threshold"
+            raise Refusal(Cause.WRONG_DIRECTION, f"{rule}, so it takes no {event.kind}")
+        if event.kind == "embeddings" or event.dimension:
             _check_geometry(stream, event)
         self.streams[stream_id] = stream
         self._touch(stream, event.ts)
@@ -173,14 +173,15 @@ def _metric(event: Event, options: Options) -> Metric:
 
 
 def _check_geometry(stream: Stream, event: Event) -> None:
-    state, dimension, metric = stream.state, event.values.shape[-1], _metric(event, stream.options)
+    state, metric = stream.state, _metric(event, stream.options)
+    dimension = event.dimension or event.values.shape[-1]
     if state.dimension not in (None, dimension):
         message = f"this stream's embeddings have {state.dimension} numbers, not {dimension}"
         raise Refusal(Cause.WRONG_DIMENSION, message)
     if stream.pairs_seen and state.metric not in (None, metric):
         raise Refusal(Cause.WRONG_METRIC, f"this stream's distances are {state.metric}, not {metric}")
-    if (state.dimension, state.metric) != (dimension, metric):
-        stream.adopt(dimension, metric)
+    if state.source == "scores" or state.metric != metric:
+        stream.adopt(dimension, metric, "encoder" if event.metric else "embeddings")
 
 
 class Fitter(Pipeline):

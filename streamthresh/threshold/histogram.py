@@ -1,5 +1,6 @@
 """A histogram that assumes no range."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Histogram(NamedTuple):
 def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
     """Bins a sorted sample. None if nearly all of it is one value."""
     size = len(sample)
-    tail = int(_TAIL * size)
+    tail = math.ceil(_TAIL * size)
     origin, span = float(sample[tail]), float(sample[-1 - tail] - sample[tail])
     if not span > 0:
         return None
@@ -45,7 +46,8 @@ def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
     knots = np.concatenate([unit[:1], (unit[ranks] + unit[ranks + 1]) / 2, unit[-1:]])
     shares = np.concatenate([[0.0], (ranks + 1) / size, [1.0]])
     length = knots + shares
-    steps = np.linspace(*np.interp([0, 1], knots, length), edges)
+    first, last = np.interp([0, 1], knots, length)
+    steps = first + np.arange(edges) * ((last - first) / (edges - 1))
     cuts = np.interp(steps, length, knots)
     bounds = np.concatenate([[0], unit.searchsorted(cuts), [size]])
     counts = np.diff(bounds)

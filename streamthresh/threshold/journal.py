@@ -42,9 +42,10 @@ class _Rows(NamedTuple):
 class _Cursor:
     """How much of one tape the log holds."""
 
-    __slots__ = ("count", "oldest_page", "page_rows", "slot")
+    __slots__ = ("count", "oldest_page", "page_rows", "slot", "tape")
 
     def __init__(self, tape: Tape) -> None:
+        self.tape = tape
         self.page_rows = min(_PAGE_ROWS, _PAGE_BYTES // tape.row_bytes, tape.capacity)
         self.count = tape.count
         self.oldest_page = tape.first // self.page_rows
@@ -80,8 +81,7 @@ class Journal:
             self._state = self.stream.state
             changes.append((_STATE, _pack(self._state)))
         for name, tape in _tapes(self.stream).items():
-            if tape.count:
-                changes += self._tape_changes(name, tape)
+            changes += self._tape_changes(name, tape)
         for part, value in changes:
             (self._parts.discard if value is None else self._parts.add)(part)
         return changes
@@ -90,9 +90,15 @@ class Journal:
         return [(part, None) for part in sorted(self._parts)]
 
     def _tape_changes(self, name: str, tape: Tape) -> Iterator[Change]:
+        cursor = self._cursors.get(name)
+        if cursor is not None and cursor.tape is not tape:  # the stream was emptied
+            yield from ((part, None) for part in sorted(self._parts - {_STATE}) if part[0] == name)
+            del self._cursors[name]
+        if tape.count == tape.origin:
+            return
         if (cursor := self._cursors.get(name)) is None:
             cursor = self._cursors[name] = _Cursor(tape)
-            cursor.count = 0
+            cursor.count = tape.origin
         if cursor.count == tape.count:
             return
         rows = cursor.page_rows
@@ -126,10 +132,10 @@ class Journal:
         for name, tape in tapes.items():
             for rows in sorted(pieces[name], key=lambda rows: rows.start):
                 tape.load(rows.start, rows.data)
-            journal._cursors[name] = _Cursor(tape)
-        if stream.tape.first > stored.watched_since or stream.pairs_seen < (
-            stored.latest.pairs_seen if stored.latest else 0
-        ):
+            if pieces[name]:
+                journal._cursors[name] = _Cursor(tape)
+        published = stored.latest.pairs_seen if stored.latest else 0
+        if stream.tape.first > stored.watched_since or stream.pairs_seen < published:
             raise InputError("part of its window is missing from the log")
         journal._obsolete = sorted(filter(journal._is_obsolete, parts.keys() - {_STATE}))
         return journal

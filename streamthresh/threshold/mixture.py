@@ -39,7 +39,7 @@ class Mixture(NamedTuple):
 
 
 def fit_mixture(histogram: Histogram, start: Mixture | None, tolerance: float, steps: int) -> Mixture:
-    """Runs EM until no parameter moves by `tolerance`. With no usable start, begins at the best 2-means split."""
+    """Runs EM until a step is under `tolerance`. With no usable start, begins at the best 2-means split."""
     mass, first, second = histogram.moments
     total = histogram.moments.sum(axis=1).tolist()
     powers = np.stack([mass, first, second]) / np.maximum(mass, 1e-300)

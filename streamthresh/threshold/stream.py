@@ -14,11 +14,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamthresh.options import Options
+from streamthresh.options import Metric, Options
 from streamthresh.threshold import auto, drift, valley
 from streamthresh.threshold.findings import Findings
 from streamthresh.threshold.guards import guarded
-from streamthresh.threshold.state import State
+from streamthresh.threshold.state import Source, State
 from streamthresh.threshold.strangers import Strangers, Subjects, subject_codes
 from streamthresh.threshold.tape import Tape
 from streamthresh.threshold.window import WindowSampler
@@ -47,13 +47,8 @@ class Stream:
         self.options = options
         self.sign = 1.0 if state.match_when == "below" else -1.0  # turns a score into a distance, and back
         self.last_ts: int | None = None
-        self.tape = Tape(max(options.window, drift.MEMORY + drift.CHECK_EVERY))
-        self.strangers = Strangers(options)
-        self._sampler = WindowSampler(self.tape)
-        self._watch: drift.DriftWatch | None = None
-        self._due = 0
-        if state.dimension is not None:
-            self._open_ring(state.dimension)
+        self._due = 0  # `add_one` has nothing to do before this pair count
+        self._open_tapes()
 
     @property
     def pairs_seen(self) -> int:
@@ -68,11 +63,11 @@ class Stream:
         """The threshold in force."""
         return self.options.fallback if self.latest is None else self.latest.threshold
 
-    def adopt(self, dimension: int, metric: Any) -> None:
+    def adopt(self, dimension: int, metric: Metric, source: Source) -> None:
         """Fixes what the stream's embeddings look like, from the first of them."""
         if self.state.dimension is None:
             self._open_ring(dimension)
-        self._change(dimension=dimension, metric=metric)
+        self._change(dimension=dimension, metric=metric, source=source)
 
     def add_one(self, score: float, ts: int | None) -> Sequence[Update]:
         """`add` for a single score, without the cost of an array."""
@@ -127,15 +122,18 @@ class Stream:
         return self.refit(ts, order="reset")
 
     def expire(self) -> None:
-        """Drops the window. The stream keeps its `seq` and its threshold."""
+        """Drops every distance and embedding. The stream keeps its `seq` and its threshold."""
         self._cut(self.pairs_seen)
+        self._change(emptied_at=self.pairs_seen)
+        self._open_tapes()
 
     def inspect(self, bins: int = 40) -> dict[str, Any]:
         """The window's histogram, without its outermost thousandths, and the last update."""
         scores = self.sign * self._sample()
         counts, edges = np.zeros(0, int), np.zeros(0)
         if len(scores):
-            edges = np.unique(np.linspace(*np.quantile(scores, [0.001, 0.999], method="nearest"), bins + 1))
+            low, high = np.quantile(scores, [0.001, 0.999], method="nearest")
+            edges = np.unique(np.linspace(low, high, bins + 1))
             edges = edges if len(edges) > 1 else edges.repeat(2)
             counts, _ = np.histogram(scores, edges)
         return {
@@ -146,6 +144,15 @@ class Stream:
             "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
             "latest": msgspec.to_builtins(self.latest),
         }
+
+    def _open_tapes(self) -> None:
+        capacity = max(self.options.window, drift.MEMORY + drift.CHECK_EVERY)
+        self.tape = Tape(capacity, origin=self.state.emptied_at)
+        self.strangers = Strangers(self.options)
+        self._sampler = WindowSampler(self.tape)
+        self._watch: drift.DriftWatch | None = None
+        if self.state.dimension is not None:
+            self._open_ring(self.state.dimension)
 
     def _open_ring(self, dimension: int) -> None:
         if self.options.cross_pairs and self.options.method == "auto":

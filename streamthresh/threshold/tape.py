@@ -10,11 +10,11 @@ class Tape:
     __slots__ = ("_rows", "capacity", "count", "origin")
 
     def __init__(
-        self, capacity: int, row_shape: tuple[int, ...] = (), dtype: npt.DTypeLike = np.float64
+        self, capacity: int, row_shape: tuple[int, ...] = (), dtype: npt.DTypeLike = float, origin: int = 0
     ) -> None:
         self.capacity = capacity
-        self.count = 0
-        self.origin = 0  # the position of the first row that this tape was given
+        self.count = origin
+        self.origin = origin  # the position of the first row that this tape was given
         self._rows = np.empty((0, *row_shape), dtype)
 
     @property
@@ -56,7 +56,7 @@ class Tape:
         return self.read(start, stop).astype(self._rows.dtype.newbyteorder("<"), copy=False).tobytes()
 
     def load(self, start: int, data: bytes) -> None:
-        """Takes back what `dump` gave, oldest first. Overlaps are skipped, and a gap drops what came before."""
+        """Takes back what `dump` gave, oldest first. Overlaps are skipped; a gap drops what came before."""
         rows = np.frombuffer(data, self._rows.dtype.newbyteorder("<")).reshape(-1, *self._rows.shape[1:])
         if start > self.count:
             self.origin = self.count = start
