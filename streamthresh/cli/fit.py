@@ -35,20 +35,27 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     Prints one update per stream.
     """
     from streamthresh.evaluate.audit import LabelAudit
-    from streamthresh.files.opening import STANDARD_STREAM, progress_bar
+    from streamthresh.evaluate.summary import summarise
+    from streamthresh.files.opening import STANDARD_STREAM, open_output, progress_bar
     from streamthresh.pipeline import Fitter
 
-    if STANDARD_STREAM in (reporting.report, reporting.figures):
-        raise click.UsageError("fit prints its updates on standard output; give the evaluation a file.")
+    if STANDARD_STREAM in (
+        reporting.report,
+        reporting.figures,
+        click.get_current_context().params["bad_rows"],
+    ):
+        raise click.UsageError("fit prints its updates on standard output; give the other outputs a file.")
     evaluation = reporting.start(settings, encoder, "fit")
     fitter, audit = evaluation or Fitter(settings), LabelAudit(source.bad_rows.name)
     with progress_bar() as bar:
         for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
             audit.add(line, event)
-    for update in fitter.updates():
-        click.echo(update.to_json())
+    updates = fitter.updates()
+    with open_output(STANDARD_STREAM) as output:
+        output.writelines(update.to_json() + b"\n" for update in updates)
     warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=False)]
     for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
+    click.echo("\n".join(summarise(fitter.streams, audit.references, drifts=None)), err=True)
     if evaluation:
         reporting.finish(evaluation, source.bad_rows.name, warnings)

@@ -10,6 +10,7 @@ import click
 from streamthresh.cli.file_options import file_options
 from streamthresh.cli.kafka_options import kafka_options
 from streamthresh.cli.settings import Command
+from streamthresh.errors import InputError
 
 if TYPE_CHECKING:
     from streamthresh.files.source import Source
@@ -39,11 +40,18 @@ def produce(source: Source, cluster: Cluster, topic: str, rate: float | None, bi
     from streamthresh.files.sending import RowSender
     from streamthresh.files.text import counted
 
-    sender = RowSender(cluster, topic, source.bad_rows, binary=binary, key=key, rate=rate)
-    with closing(sender), progress_bar() as bar:
-        for row in source.rows(None, bar):
-            sender.send(row)
-        sender.finish()
+    with progress_bar() as bar:
+        rows = source.rows(None, bar)
+        sender = RowSender(cluster, topic, source.bad_rows, binary=binary, key=key, rate=rate)
+        with closing(sender):
+            try:
+                for row in rows:
+                    sender.send(row)
+            except (InputError, KeyboardInterrupt):
+                # So that nobody sends the same records twice without knowing.
+                click.echo(f"Stopped after {counted(sender.sent, 'record')}.", err=True)
+                raise
+            sender.finish()
     for warning in sender.warnings():
         click.echo(f"Warning: {warning}", err=True)
     click.echo(f"Sent {counted(sender.sent, 'record')} to {topic!r}.", err=True)

@@ -30,10 +30,12 @@ _OFFSET = click.IntRange(0, 2**63 - 1)
 def _time(ctx: click.Context, _: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    from streamthresh.files.cells import parse_time
+    from streamthresh.files.cells import EARLIEST_LIKELY_TIME, parse_time
 
-    if (milliseconds := parse_time(text)) is None or not 0 <= milliseconds < 2**63:
-        raise click.BadParameter("give milliseconds since 1970, or an ISO 8601 time like 2026-03-02T08:00Z.")
+    if (milliseconds := parse_time(text)) is None or not EARLIEST_LIKELY_TIME <= milliseconds < 2**63:
+        raise click.BadParameter(
+            "give a time like 2026-03-02T08:00Z, or milliseconds (not seconds) since 1970."
+        )
     return milliseconds
 
 
@@ -56,21 +58,27 @@ def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **span: Any
     Saves all that the topic holds now, unless told otherwise. OUT is gzipped if it ends in .gz, and is
     standard output if not given.
     """
-    from streamthresh.files.opening import check_outputs, display_name, open_output, progress_bar
+    from streamthresh.files.opening import (
+        STANDARD_STREAM,
+        check_outputs,
+        display_name,
+        open_output,
+        progress_bar,
+    )
     from streamthresh.files.recording import to_line
     from streamthresh.files.text import counted
     from streamthresh.kafka.recorder import Recorder, Span
 
     wanted = Span(**span)
     check_outputs([out])
-    if out.is_file() and not overwrite:
+    if out != STANDARD_STREAM and out.is_file() and not overwrite:
         raise InputError(f"{display_name(out)} exists, and its records may have aged out; give --overwrite")
 
     saved = 0
     with closing(cluster.consumer(auto_offset_reset="none")) as consumer:
         recorder = Recorder(consumer, topic, wanted)
         interrupted = _catch_interrupts()
-        with open_output(out) as output, progress_bar() as bar:
+        with open_output(out) as output, progress_bar(out) as bar:
             task = bar.add_task("Recording", total=recorder.expected)
             output.write(to_line(recorder.header))
             for records in recorder.polls():

@@ -62,12 +62,12 @@ def replay(
 
     evaluation = reporting.start(settings, encoder, "replay")
     pipeline, audit, drifts = evaluation or Pipeline(settings), LabelAudit(source.bad_rows.name), 0
-    with progress_bar() as bar:
+    with progress_bar(updates) as bar:
+        # The rows first, so that a mistyped column does not cost an earlier run's updates.
         rows = source.rows(encoder, bar)
+        rows = shuffled(rows, seed, bar) if shuffle else rows
         with open_output(updates) if updates else nullcontext() as output:
-            for line, event, published in source.feed(
-                shuffled(rows, seed) if shuffle else rows, pipeline.add
-            ):
+            for line, event, published in source.feed(rows, pipeline.add):
                 audit.add(line, event)
                 for update in published:
                     drifts += update.drift
@@ -77,6 +77,6 @@ def replay(
     warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=True)]
     for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
-    click.echo("\n".join(summarise(pipeline.streams, drifts)), err=True)
+    click.echo("\n".join(summarise(pipeline.streams, audit.references, drifts)), err=True)
     if evaluation:
         reporting.finish(evaluation, source.bad_rows.name, warnings)

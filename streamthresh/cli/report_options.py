@@ -59,7 +59,7 @@ class Reporting:
         import msgspec
 
         from streamthresh.files.opening import open_output
-        from streamthresh.files.text import quoted
+        from streamthresh.files.text import printable, quoted
 
         result = evaluation.finish(warnings)
         click.echo(result.figures.answer, err=True)
@@ -72,6 +72,7 @@ class Reporting:
             for key in sorted(set(self.keys) - {stream.key for stream in result.ledgers}):
                 click.echo(f"Warning: no stream has the key {quoted(key)}.", err=True)
             write_report(result, self.report, title, self.keys)
+            click.echo(f"Wrote the report to {printable(str(self.report))}.", err=True)
 
 
 def report_options(command: Callable[..., Any]) -> Callable[..., Any]:

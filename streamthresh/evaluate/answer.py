@@ -1,18 +1,17 @@
 """The figures in plain words: did adapting help, and by how much?"""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
-from streamthresh.evaluate.summary import number, standing
+from streamthresh.evaluate.summary import number, standing, tally_of_statuses
 from streamthresh.files.text import counted
 from streamthresh.options import Options
 
 _BASELINES = {
     "eer": "the equal-error threshold frozen on the first labelled pairs",
     "tuned": "a threshold tuned on the first labelled pairs and then frozen",
-    "anchor": "the anchor, never moved",
+    "anchor": "the unmoved anchor",
     "margin": "the training margin",
 }
 
@@ -90,9 +89,20 @@ def _of_a_replay(figures: Figures) -> list[str]:
             "To compare with a frozen threshold, lower --calibration-pairs or give --fixed.",
         ]
 
+    streams = comparable(figures)
+    undecided = sum(s.undecided[s.method] for s in streams)
+    if undecided >= sum(s.pairs - s.judged_from for s in streams):
+        # Accepting nothing has error rates too, but to rank them would mislead.
+        return [
+            "No threshold was found without the labels.",
+            _last_word(figures),
+            best,
+            *_given_thresholds(figures),
+        ]
+
     theirs, difference = figures.rules[figures.baseline], gain(figures, figures)
     verdict = "helped" if difference > 0 else "hurt" if difference < 0 else "made no clear difference"
-    baseline = _BASELINES.get(figures.baseline, f"the fixed threshold {number(theirs.threshold)}")
+    baseline = _describe(figures.baseline, theirs)
     target = Options(objective=figures.objective).target_fmr
     sentences = [
         f"Adapting {verdict}: {percent(loss.of(ours))} {loss.name}, "
@@ -109,12 +119,12 @@ def _of_a_replay(figures: Figures) -> list[str]:
             f"The aim was {percent(target)}. Over {judged}, {figures.method} saw no label and had "
             f"{_result(figures, ours)}; {baseline} had {_result(figures, theirs)}."
         )
-    sentences.append(best)
-    if len(streams := comparable(figures)) > 1:
+    sentences += [best, *_given_thresholds(figures)]
+    if len(streams) > 1:
         gains = [gain(figures, stream) for stream in streams]
         helped, hurt = sum(g > 0 for g in gains), sum(g < 0 for g in gains)
         sentences.append(f"Of {len(streams):,} streams, it clearly helped {helped:,} and hurt {hurt:,}.")
-    if undecided := sum(s.undecided[s.method] for s in streams):
+    if undecided:
         sentences.append(f"{counted(undecided, 'pair')} came before any threshold and count as no match;")
         sentences.append("--anchor or --initial-threshold would cover them.")
     return sentences
@@ -129,12 +139,15 @@ def _of_a_fit(figures: Figures) -> list[str]:
             "No threshold was found without the labels.",
             _last_word(figures),
             f"With the labels, the best threshold has {_result(figures, best)}.",
+            *_given_thresholds(figures),
         ]
     sentences = [
-        f"With no labels: {percent(loss.of(ours))} {loss.name}, against {percent(loss.of(best))} at best.",
+        f"Fitted without labels: {percent(loss.of(ours))} {loss.name}, "
+        f"against {percent(loss.of(best))} at best.",
         _last_word(figures),
         f"On {counted(figures.matches + figures.non_matches, 'labelled pair')}, that gives",
         f"{percent(ours.fmr)} false matches and {percent(ours.fnmr)} false non-matches.",
+        *_given_thresholds(figures),
     ]
     if missing:
         sentences.append(f"Streams with no threshold ({missing:,}) count as accepting no pair.")
@@ -174,9 +187,21 @@ def _last_word(figures: Figures) -> str:
         return (
             f"The {'fit' if figures.mode == 'fit' else 'last update'}: {standing(figures.streams[0].latest)}."
         )
-    reasons = Counter((s.latest.reason or "ok") if s.latest else "too_few_pairs" for s in figures.streams)
-    listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-    return f"Streams by their last status: {listed}."
+    return f"Streams by their last status: {tally_of_statuses(s.latest for s in figures.streams)}."
+
+
+def _given_thresholds(figures: Figures) -> list[str]:
+    """The user's own thresholds, but for the one that the headline already covers."""
+    return [
+        f"{name[0].upper()}{name[1:]} had {_result(figures, errors)}."
+        for rule, errors in figures.rules.items()
+        if rule != figures.baseline and (rule.startswith("fixed:") or rule in ("anchor", "margin"))
+        for name in [_describe(rule, errors)]
+    ]
+
+
+def _describe(rule: str, errors: Errors) -> str:
+    return _BASELINES.get(rule, f"the fixed threshold {number(errors.threshold)}")
 
 
 def _result(figures: Figures, errors: Errors) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamthresh.evaluate.roc import separation
+from streamthresh.evaluate.summary import stream_name
 from streamthresh.events import Event
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, read_labels
 from streamthresh.files.text import counted, quoted
@@ -60,10 +61,13 @@ class LabelAudit:
     def __init__(self, name: str) -> None:
         self._name = name
         self._streams: defaultdict[StreamId, _Labels] = defaultdict(_Labels)
+        self.references = 0
         self._unreadable = 0
         self._first_unreadable: list[str] = []
 
     def add(self, line: int, event: Event) -> None:
+        if event.reference:
+            self.references += event.size
         if event.same is None or event.reference:
             return
         try:
@@ -97,4 +101,4 @@ class LabelAudit:
         if len(self._streams) == 1:
             return ""
         others = f" and {counted(len(streams) - 1, 'other stream')}" if len(streams) > 1 else ""
-        return f" in {quoted(streams[0].record_key)}{others}"
+        return f" in {quoted(stream_name(streams[0]))}{others}"

@@ -11,7 +11,7 @@ from streamthresh.evaluate.ledger import Ledger
 from streamthresh.evaluate.scoring import score_stream
 from streamthresh.events import Event
 from streamthresh.files.labels import UNLABELLED, read_labels
-from streamthresh.options import Settings
+from streamthresh.options import Method, Settings
 from streamthresh.pipeline import Fitter, Pipeline
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import StreamId, Update
@@ -43,12 +43,12 @@ class Evaluation:
         mode: Mode = "replay",
     ) -> None:
         kind = Fitter if mode == "fit" else Pipeline
-        self._pipelines: dict[str, Pipeline] = {
+        self._pipelines: dict[Method, Pipeline] = {
             "auto": kind(settings.replace(method="auto")),
             "valley": kind(settings.replace(method="valley", objective="balanced")),
         }
         self._settings, self._fixed, self._calibration_pairs = settings, dict(fixed or {}), calibration_pairs
-        self._mode = mode
+        self._mode, self._fitted = mode, False
         self._ledgers: dict[StreamId, Ledger] = {}
         self._capacity = _MOST_SAMPLED
 
@@ -61,23 +61,28 @@ class Evaluation:
 
     def add(self, event: Event) -> Sequence[Update]:
         # The pipelines differ only in their method, so the first refuses whatever the second would.
-        judged = {method: pipeline.judge(event) for method, pipeline in self._pipelines.items()}
-        ledger = self._ledgers.get(event.stream) or self._open(event.stream)
+        published = {method: pipeline.add(event) for method, pipeline in self._pipelines.items()}
+        stream = event.stream
+        ledger = self._ledgers.get(stream) or self._open(stream)
+        for method, updates in published.items():
+            for update in updates:
+                ledger.note(method, update)
         if not event.reference:
+            single = isinstance(event.values, float)
+            scores = [event.values] if single else self._pipelines["auto"].scores(event).tolist()
             try:
-                labels = read_labels(event.same, event.size)
+                labels = read_labels(event.same, len(scores))
             except ValueError:
-                labels = [UNLABELLED] * event.size
-            ledger.add(judged, labels, self._capacity)
-        return judged[ledger.options.method].updates
+                labels = [UNLABELLED] * len(scores)
+            ledger.add(scores, labels, self._capacity)
+        return published[ledger.options.method]
 
     def updates(self) -> list[Update]:
         """In mode `fit`, each stream's one update. Call after the last event."""
-        for method, pipeline in self._pipelines.items():
-            if isinstance(pipeline, Fitter) and not any(
-                stream.latest for stream in pipeline.streams.values()
-            ):
-                for update in pipeline.updates():
+        if not self._fitted:
+            self._fitted = True
+            for method, pipeline in self._pipelines.items():
+                for update in pipeline.updates() if isinstance(pipeline, Fitter) else ():
                     self._ledgers[update.stream].histories[method].add(update)
         return [stream.latest for stream in self.streams.values() if stream.latest]
 

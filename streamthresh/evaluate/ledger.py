@@ -11,8 +11,8 @@ from streamthresh.evaluate.history import History
 from streamthresh.evaluate.roc import Roc
 from streamthresh.evaluate.sample import METHODS, PAIR, Pairs, Sample
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED
-from streamthresh.options import Options
-from streamthresh.pipeline import Judged
+from streamthresh.options import Method, Options
+from streamthresh.updates import Update
 
 FEWEST_OF_A_CLASS = 10
 _PENDING_PAIRS = 1024
@@ -63,23 +63,22 @@ class Ledger:
         self.calibrated_at: int | None = None
         self.frozen: dict[str, float] = {}
         self.overall, self.since_calibration = Tally(), Tally()
-        # Where each method's pairs had no threshold to be judged by: always the stream's start.
+        # How many pairs each method had no threshold for. They are always the stream's first.
         self.undecided = dict.fromkeys(METHODS, 0)
         self._calibration_pairs = calibration_pairs
         self._calibration: Pairs = np.empty(0, PAIR)
-        self._pending = {name: bytearray() for name in ("score", *METHODS)}
-        self._pending_labels = array("b")
+        # NumPy is slow on single pairs, so they wait for company.
+        self._pending_scores, self._pending_labels = array("d"), array("b")
+        # For each method, the position from which each threshold rules. The first is already in force.
+        self._thresholds = {method: [(0, options.fallback)] for method in METHODS}
 
-    def add(self, judged: Mapping[str, Judged], labels: Sequence[int], capacity: int) -> None:
-        """One event, as each method judged it. NumPy is slow on single pairs, so they wait for company."""
-        for method in METHODS:
-            _, scores, thresholds, _, matches, updates = judged[method]
-            self._pending[method] += matches.tobytes()
-            if self.undecided[method] == self.pairs:
-                self.undecided[method] += int(np.isnan(thresholds).sum())
-            for update in updates:
-                self.histories[method].add(update)
-        self._pending["score"] += scores.astype(np.float64).tobytes()
+    def note(self, method: Method, update: Update) -> None:
+        """An update must be noted before the pairs that it rules are added."""
+        self.histories[method].add(update)
+        self._thresholds[method].append((update.pairs_seen, update.threshold))
+
+    def add(self, scores: Sequence[float], labels: Sequence[int], capacity: int) -> None:
+        self._pending_scores.extend(scores)
         self._pending_labels.extend(labels)
         self.pairs += len(labels)
         if len(self._pending_labels) >= _PENDING_PAIRS:
@@ -88,11 +87,14 @@ class Ledger:
     def flush(self, capacity: int) -> None:
         pairs = np.empty(len(self._pending_labels), PAIR)
         pairs["position"] = np.arange(self.pairs - len(pairs), self.pairs)
-        pairs["label"], self._pending_labels = self._pending_labels, array("b")
-        for name, pending in self._pending.items():
-            pairs[name] = np.frombuffer(bytes(pending), PAIR[name])
-            pending.clear()
-        pairs["score"] *= self.sign
+        pairs["score"], pairs["label"] = self.sign * np.array(self._pending_scores), self._pending_labels
+        del self._pending_scores[:], self._pending_labels[:]
+        for method, changes in self._thresholds.items():
+            starts, thresholds = np.array(changes, float).T
+            in_force = self.sign * thresholds[np.searchsorted(starts, pairs["position"], "right") - 1]
+            pairs[method] = pairs["score"] < in_force
+            self.undecided[method] += int(np.isnan(in_force).sum())
+            del changes[:-1]
 
         self.sample.add(pairs)
         self.sample.shrink_to(capacity)

@@ -15,7 +15,7 @@ from streamthresh.evaluate.answer import comparable, gain, loss_for, percent
 from streamthresh.evaluate.evaluation import Result
 from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
 from streamthresh.evaluate.ledger import Ledger
-from streamthresh.evaluate.summary import number, standing
+from streamthresh.evaluate.summary import explained, number, standing, status_word, stream_name
 from streamthresh.files.labels import UNLABELLED
 from streamthresh.files.opening import open_output
 from streamthresh.files.text import counted, printable
@@ -79,6 +79,7 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "number": number, "standing": standing, "counted": counted}
+    environment.filters["explained"] = explained
     environment.filters["data_url"] = lambda svg: (
         "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
     )
@@ -117,10 +118,7 @@ def _stream_rows(figures: Figures) -> list[StreamRow]:
     """Those that most need a look come first: hurt by adapting, stale, holding, drifting, busy."""
     loss, compared, rows = loss_for(figures.objective), set(map(_id, comparable(figures))), []
     for stream in figures.streams:
-        name = printable(stream.key, 80) + (
-            "" if stream.model is None else f" · {printable(stream.model, 80)}"
-        )
-        status = (stream.latest.reason or "ok") if stream.latest else "too_few_pairs"
+        name, status = stream_name(_id(stream)), status_word(stream.latest)
         if figures.baseline and _id(stream) in compared:
             ours, theirs = (loss.of(stream.rules[rule]) for rule in (stream.method, figures.baseline))
             rows.append(StreamRow(stream, name, status, ours, theirs, gain(figures, stream)))

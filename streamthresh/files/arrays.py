@@ -26,7 +26,7 @@ def read_arrays(path: Path, reading: Reading, bar: Progress | None = None) -> It
         names, columns = _load(path)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: not a NumPy table of scores: {error}") from None
 
     parser = RowParser(name, Layout(",", names, None, 1), _cells(columns, 0, HEAD_LINES), reading)
@@ -50,7 +50,7 @@ def _load(path: Path) -> tuple[list[str], list[NDArray[Any]]]:
             raise ValueError(f"its shape is {loaded.shape}, not (pairs,) or (pairs, up to {MAX_COLUMNS})")
         return [""] * table.shape[1], list(table.T)
 
-    named = {name: array for name, array in named.items() if array.ndim == 1}
+    named = {name: a.reshape(-1) for name, a in named.items() if a.ndim and a.shape[1:] in ((), (1,))}
     if len({len(array) for array in named.values()}) != 1 or len(named) > MAX_COLUMNS:
         raise ValueError(f"it needs 1 to {MAX_COLUMNS} one-dimensional arrays, all of one length")
     return list(named), list(named.values())

@@ -8,6 +8,9 @@ from datetime import UTC, datetime
 from streamthresh.errors import Cause, Refusal
 from streamthresh.files.text import quoted
 
+# 1973, in milliseconds. A smaller number is more likely seconds, days, or a date without its dashes.
+EARLIEST_LIKELY_TIME = 10**11
+
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([,'\u2019\s]\d{3})+(\.\d*)?"),
@@ -73,13 +76,13 @@ def parse_number(text: str, decimal: str, *, certain: bool = False) -> float:
 def parse_time(text: str) -> int | None:
     """Milliseconds since 1970, from themselves or from an ISO 8601 time (UTC unless it says otherwise).
 
-    >>> parse_time("1500"), parse_time("1970-01-01 00:00:01.5"), parse_time("01/02/2024")
-    (1500, 1500, None)
+    >>> [parse_time(text) for text in ("1500", "1970-01-01 00:00:01.5", "1970/01/02", "01/02/2024")]
+    [1500, 1500, 86400000, None]
     """
     try:
-        if (number := _read(text, ".") or _read(text, ",")) is not None:
+        if ":" not in text and (number := _read(text, ".") or _read(text, ",")) is not None:
             return round(number)
-        moment = datetime.fromisoformat(text.strip())
+        moment = datetime.fromisoformat(text.strip().replace("/", "-"))
         return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
     except (ValueError, OverflowError):
         return None

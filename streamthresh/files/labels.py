@@ -6,10 +6,14 @@ from streamthresh.files.text import counted, quoted
 
 MATCH, NON_MATCH, UNLABELLED = 1, 0, -1
 
-_MATCH_WORDS = "1 true t yes y target tgt genuine gen same match matched mated positive pos client"
+# The last words of each are how spreadsheets in other languages export TRUE and FALSE.
+_MATCH_WORDS = (
+    "1 true t yes y target tgt genuine gen same match matched mated positive pos client "
+    "wahr vrai verdadero verdadeiro vero waar"
+)
 _NON_MATCH_WORDS = (
     "0 -1 false f no n nontarget imp impostor imposter different diff nonmatch nomatch mismatch "
-    "mismatched nonmated negative neg"
+    "mismatched nonmated negative neg falsch faux falso onwaar"
 )
 _WORDS = (
     dict.fromkeys(_MATCH_WORDS.split(), MATCH)
@@ -38,6 +42,8 @@ def parse_label(label: object) -> int | None:
 
 def read_labels(same: object, pairs: int) -> list[int]:
     """A label for each pair, from an event's `same`. Raises ValueError, saying why, if there is none."""
+    if same is None or isinstance(same, bool):
+        return [UNLABELLED if same is None else int(same)] * pairs
     if isinstance(same, np.ndarray | np.generic):
         same = same.tolist()
     if not isinstance(same, list | tuple):

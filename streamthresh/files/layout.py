@@ -1,7 +1,7 @@
 """Finds a table's delimiter, header and first row from its opening lines."""
 
 import csv
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,26 +27,27 @@ class Layout(NamedTuple):
 
 def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, list[str] | Refusal]]:
     """The cells of each row that has any, with the line on which it starts."""
-    numbers: list[int] = []
+    unread = iter(lines)
+    in_row: list[Line] = []
+    again: deque[Line] = deque()
 
     def texts() -> Iterator[str]:
-        for number, text in lines:
-            numbers.append(number)
-            yield " ".join(text.split()) if delimiter == " " else text.rstrip(" \n") + "\n"
+        while line := (again.popleft() if again else next(unread, None)):
+            in_row.append(line)
+            yield " ".join(line[1].split()) if delimiter == " " else line[1].rstrip(" \n") + "\n"
 
-    reader = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
-        numbers.clear()
         try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
+            for raw in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+                if any(cells := [cell.strip() for cell in raw]):
+                    yield in_row[0][0], cells
+                in_row.clear()
             return
         except csv.Error as error:
-            span = f", in a quoted cell that runs on to line {numbers[-1]}" if len(numbers) > 1 else ""
-            yield numbers[0], Refusal(Cause.MALFORMED, f"broken quoting or an endless cell ({error}){span}")
-        else:
-            if any(cells):
-                yield numbers[0], cells
+            yield in_row[0][0], Refusal(Cause.MALFORMED, f"a stray quote or an endless cell ({error})")
+            # A stray quote swallows the lines after it, and those may be good.
+            again.extendleft(reversed(in_row[1:]))
+            in_row.clear()
 
 
 def fits(names: Sequence[str], cells: Sequence[str]) -> bool:
@@ -72,7 +73,7 @@ def find_layout(head: Sequence[Line], reading: Reading) -> Layout:
 def _try(head: Sequence[Line], delimiter: str, wanted: set[str]) -> tuple[tuple[bool, ...], Layout] | None:
     """The layout under one delimiter, after how well it does."""
     rows = [(line, cells) for line, cells in split_rows(head, delimiter) if isinstance(cells, list)]
-    numeric = [(line, cells) for line, cells in rows if any(map(is_number, cells)) and not _is_comment(cells)]
+    numeric = [(line, cells) for line, cells in rows if any(map(is_number, cells)) and not is_comment(cells)]
     if not numeric:
         return None
     # On a tie the last row wins, since titles come first.
@@ -98,7 +99,7 @@ def _try(head: Sequence[Line], delimiter: str, wanted: set[str]) -> tuple[tuple[
     return (named, regular, header is not None, width > 1), layout
 
 
-def _is_comment(cells: list[str]) -> bool:
+def is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith("# ")
 
 

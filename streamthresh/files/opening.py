@@ -2,13 +2,14 @@
 
 import gzip
 import io
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import combinations, count
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from rich.console import Console
 from rich.progress import Progress
@@ -28,11 +29,10 @@ def display_name(path: Path) -> str:
     return "standard input" if path == STANDARD_STREAM else printable(str(path))
 
 
-def progress_bar() -> Progress:
-    """A bar on standard error that shows only on a terminal, and vanishes at the end."""
-    return Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
-    )
+def progress_bar(output: Path | None = None) -> Progress:
+    """A bar on standard error, if that is a terminal which `output` leaves free. It vanishes at the end."""
+    shown = sys.stderr.isatty() and not (output == STANDARD_STREAM and sys.stdout.isatty())
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, disable=not shown)
 
 
 def read_lines(path: Path, encoding: str, bar: Progress | None = None) -> Iterator[Line]:
@@ -43,11 +43,11 @@ def read_lines(path: Path, encoding: str, bar: Progress | None = None) -> Iterat
             source = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(path.open("rb"))
             if bar and path.is_file():
                 source = bar.wrap_file(source, path.stat().st_size, description="Reading")
-            buffered = io.BufferedReader(source) if isinstance(source, io.RawIOBase) else source
-            zipped = cast(io.BufferedReader, buffered).peek(2).startswith(_GZIP_MAGIC)
-            text = io.TextIOWrapper(
-                gzip.GzipFile(fileobj=buffered) if zipped else buffered, encoding, "surrogateescape"
+            buffered = (
+                source if isinstance(source, io.BufferedReader) else io.BufferedReader(cast(Any, source))
             )
+            data = gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(_GZIP_MAGIC) else buffered
+            text = io.TextIOWrapper(data, encoding, "surrogateescape")
             for number in count(1):
                 if not (line := text.readline(MAX_LINE_CHARACTERS)):
                     return
@@ -68,32 +68,37 @@ def check_outputs(outputs: Iterable[Path | None], source: Path | None = None) ->
     for one, other in combinations(paths, 2):
         if _is_same_file(one, other):
             raise InputError(f"two outputs would both go to {printable(str(one))}")
-    # Standard input may be a redirected file.
-    source = Path("/dev/stdin") if source == STANDARD_STREAM else source
     for path in paths:
-        if path == STANDARD_STREAM:
-            continue
-        if source and path.is_file() and _is_same_file(path, source):
-            raise InputError(f"{display_name(path)} is the input; give the output another name")
-        if not path.parent.is_dir():
-            raise InputError(f"{display_name(path)}: cannot write: its folder does not exist")
+        # Either standard stream may be a redirected file.
+        written = Path("/dev/stdout") if path == STANDARD_STREAM else path
+        read = Path("/dev/stdin") if source == STANDARD_STREAM else source
+        if read and os.path.isfile(written) and _is_same_file(written, read):  # noqa: PTH113
+            raise InputError(f"{display_name(written)} is the input; give the output another name")
+        if path != STANDARD_STREAM and not os.access(
+            path if os.access(path, os.F_OK) else path.parent, os.W_OK
+        ):
+            raise InputError(f"{display_name(path)}: cannot write: no such folder, or no permission")
 
 
 def _is_same_file(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
 
 
 @contextmanager
 def open_output(path: Path) -> Iterator[BinaryIO]:
     """A file to write, gzipped if its name ends in `.gz`; or standard output."""
-    if path == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
     try:
+        if path == STANDARD_STREAM:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+            return
         with gzip.open(path, "wb", compresslevel=6) if path.suffix == ".gz" else path.open("wb") as file:
             yield cast(BinaryIO, file)
     except BrokenPipeError:
-        raise
+        raise  # The reader has seen enough, and click ends quietly.
     except OSError as error:
-        raise InputError(f"{display_name(path)}: cannot write: {error.strerror}") from None
+        name = "standard output" if path == STANDARD_STREAM else display_name(path)
+        raise InputError(f"{name}: cannot write: {error.strerror}") from None

@@ -1,64 +1,67 @@
 """The one way in for files: tells their form, and yields their rows."""
 
+import logging
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-import msgspec
 from rich.progress import Progress
 
-from streamthresh.errors import Cause, InputError, Refusal
-from streamthresh.events import Event, decode
+from streamthresh.errors import InputError, Refusal
+from streamthresh.events import Event
 from streamthresh.files.arrays import read_arrays
+from streamthresh.files.cells import EARLIEST_LIKELY_TIME
 from streamthresh.files.jsonlines import read_json_lines
 from streamthresh.files.opening import Line, display_name, read_lines
-from streamthresh.files.recording import Record, from_blob, is_header, read_header
-from streamthresh.files.rows import BadRows, Reading, Row
+from streamthresh.files.recording import from_blob, is_header, is_record, read_header, read_line
+from streamthresh.files.rows import Reading, Row
 from streamthresh.files.tables import HEAD_LINES, read_table
+from streamthresh.records import read_record
+
+log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-_SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers", ".parquet"}
-
-
-def read_events(path: Path, reading: Reading | None = None) -> Iterator[Event]:
-    """The file's events. Its bad rows are skipped, and logged with their lines at the end."""
-    bad_rows, accepted = BadRows(display_name(path)), 0
-    for row in read_rows(path, reading or Reading()):
-        if isinstance(row.event, Refusal):
-            bad_rows.add(row.line, row.event)
-        else:
-            accepted += 1
-            yield row.event
-    bad_rows.conclude(accepted)
+_UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".feather", ".mat", ".pkl", ".h5"}
 
 
 def read_rows(path: Path, reading: Reading, bar: Progress | None = None) -> Iterator[Row]:
-    """Every row, good or bad. Raises InputError if the file as a whole cannot be read."""
+    """Every row, good or bad. A file whose form or columns are not clear raises InputError at once."""
+    rows = _read_any_form(path, reading, bar)
+    first = list(islice(rows, 1))
+    for line, event, _, _ in first:
+        if isinstance(event, Event) and event.ts is not None and event.ts < EARLIEST_LIKELY_TIME:
+            message = "%s, line %d: ts %d is read as milliseconds since 1970, not as seconds or days"
+            log.warning(message, display_name(path), line, event.ts)
+    return chain(first, rows)
+
+
+def _read_any_form(path: Path, reading: Reading, bar: Progress | None) -> Iterator[Row]:
     name = display_name(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".npy", ".npz"):
         return read_arrays(path, reading, bar)
-    if suffix in _SPREADSHEET_SUFFIXES:
+    if suffix in _UNREAD_SUFFIXES:
         raise InputError(f"{name}: {suffix} files cannot be read; save the table as CSV")
 
     lines = read_lines(path, reading.encoding, bar)
     head = _read_head(lines)
     if not head:
         raise InputError(f"{name}: the file is empty")
-    line, text = head[0]
+    (line, first), (_, last) = head[0], head[-1]
     lines = chain(head, lines)
-    if is_header(text):
-        if reading.columns:
-            raise InputError(f"{name} is a recording, which is read as the daemon read it: choose no columns")
-        return _read_recording(name, lines, reading)
-    if _looks_like_json(head[-1][1]):
-        return read_json_lines(name, lines, reading)
-    if "\0" in text:
+    if "\0" in first:
+        raise InputError(f"{name}, line {line}: not {reading.encoding} text; is it --encoding utf-16?")
+    if first.lstrip().startswith("[{") or first.strip() in ("[", "{"):
         raise InputError(
-            f"{name}, line {line}: not text in this encoding; for UTF-16, give --encoding utf-16"
+            f"{name}, line {line}: expected JSON Lines, with one whole object on each line; "
+            "`jq -c '.[]'` makes them from a JSON array"
         )
-    if suffix in _JSON_SUFFIXES or text.lstrip().startswith(("[{", "[\n", "{\n")):
-        raise InputError(f"{name}, line {line}: expected JSON Lines, with one whole object on each line")
+    if is_header(last):
+        return _read_recording(name, lines, reading)
+    if is_record(last):
+        raise InputError(f"{name}: this recording lacks its header, the first line that `record` wrote")
+    if _looks_like_json(last) or suffix in _JSON_SUFFIXES:
+        return read_json_lines(name, lines, reading)
     return read_table(name, lines, reading)
 
 
@@ -78,25 +81,24 @@ def _looks_like_json(text: str) -> bool:
 
 
 def _read_recording(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
-    decoder = msgspec.json.Decoder(Record)
+    if reading.columns:
+        raise InputError(f"{name} is a recording, which is read as the daemon read it: choose no columns")
     for line, text in lines:
-        if is_header(text):  # The first line, and again wherever recordings were joined.
+        if is_header(text):  # It comes before any record, and again wherever recordings were joined.
             try:
                 header = read_header(text)
             except InputError as error:
                 raise InputError(f"{name}, line {line}: {error}") from None
         elif not text.isspace():
             try:
-                record = decoder.decode(text)
-            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                yield Row(line, Refusal(Cause.MALFORMED, f"not a whole record: {error}"))
-            else:
-                keyed = header.partitions > 1 and not reading.repartition
-                yield Row(line, _event_of(record, keyed), from_blob(record.value), (header, record))
-
-
-def _event_of(record: Record, keyed: bool) -> Event | Refusal:
-    try:
-        return decode(from_blob(record.value), record.key, record.timestamp)
-    except Refusal as refusal:
-        return refusal
+                record = read_line(text)
+            except Refusal as refusal:
+                yield Row(line, refusal)
+                continue
+            value, keyed = from_blob(record.value), header.partitions > 1 and not reading.repartition
+            event: Event | Refusal
+            try:
+                event = read_record(from_blob(record.key), value, record.timestamp, keyed)
+            except Refusal as refusal:
+                event = refusal
+            yield Row(line, event, value, (header, record))

@@ -1,13 +1,16 @@
 """The recording format: JSON Lines, a header and then every byte of each Kafka record."""
 
+import re
 from typing import Annotated
 
 import msgspec
 
-from streamthresh.errors import InputError
+from streamthresh.errors import Cause, InputError, Refusal
 
 VERSION = 1
 _MARKER = "streamthresh_recording"
+# Inside a record's text the quotes would be escaped.
+_MARKER_FIELD = re.compile(rf'"{_MARKER}"\s*:')
 
 _Int32 = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Int64 = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]
@@ -54,13 +57,31 @@ def to_line(entry: Header | Record) -> bytes:
     return msgspec.json.encode(entry) + b"\n"
 
 
+_decode_record = msgspec.json.Decoder(Record).decode
+
+
+def read_line(line: str) -> Record:
+    try:
+        return _decode_record(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Refusal(Cause.MALFORMED, f"not a whole record: {error}") from None
+
+
+def is_record(line: str) -> bool:
+    try:
+        read_line(line)
+    except Refusal:
+        return False
+    return True
+
+
 def is_header(line: str) -> bool:
-    return line.lstrip("{ \t").startswith(f'"{_MARKER}"')
+    return line.lstrip().startswith("{") and _MARKER_FIELD.search(line) is not None
 
 
 def read_header(line: str) -> Header:
     try:
-        version = msgspec.json.decode(line)[_MARKER]
+        version = msgspec.json.decode(line).get(_MARKER)
         if isinstance(version, int) and version > VERSION:
             raise InputError(
                 f"this recording has version {version}, and this release reads up to {VERSION}; "

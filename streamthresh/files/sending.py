@@ -74,14 +74,19 @@ class RowSender:
         self._producer.close()
 
     def _as_recorded(self, header: Header, record: Record) -> dict[str, Any]:
+        if record.partition >= header.partitions:
+            raise InputError(
+                f"the recording has {header.partitions} partitions, and a record of {record.partition}"
+            )
         if self._binary:
             raise InputError("a recording is sent byte for byte, so --binary does not apply")
-        self._ensure_topic(header.partitions)
+        # Retention goes by timestamps, so a new topic would soon drop an old recording unread.
+        self._ensure_topic(header.partitions, {"retention.ms": "-1"})
         self._null_headers += sum(value is None for _, value in record.headers)
         return {
             "key": from_blob(record.key),
             "partition": record.partition,
-            "timestamp_ms": record.timestamp,
+            "timestamp_ms": None if record.timestamp == -1 else record.timestamp,
             "headers": [(name, from_blob(value) or b"") for name, value in record.headers],
         }
 
@@ -93,8 +98,8 @@ class RowSender:
             fields["inputs"] = [_compact(side) for side in fields["inputs"]]
         return encode(fields, binary=True)
 
-    def _ensure_topic(self, partitions: int) -> None:
-        self._partitions = self._partitions or self._cluster.ensure_topic(self._topic, partitions)
+    def _ensure_topic(self, partitions: int, configs: dict[str, str] | None = None) -> None:
+        self._partitions = self._partitions or self._cluster.ensure_topic(self._topic, partitions, configs)
         if self._partitions < partitions:
             raise InputError(
                 f"the recording has {partitions} partitions and {self._topic!r} has {self._partitions}; "

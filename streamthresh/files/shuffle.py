@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
+from rich.progress import Progress
+
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event, decode, encode
 from streamthresh.files.rows import Row
 
 
-def shuffled(rows: Iterable[Row], seed: int) -> Iterator[Row]:
+def shuffled(rows: Iterable[Row], seed: int, bar: Progress | None = None) -> Iterator[Row]:
     """The bad rows, and then every pair as an event of its own."""
     order = random.Random(seed)
     try:
@@ -30,9 +32,9 @@ def shuffled(rows: Iterable[Row], seed: int) -> Iterator[Row]:
                     database.executemany("INSERT INTO pairs VALUES (?, ?, ?, ?)", entries)
                 except Refusal as refusal:
                     yield Row(row.line, refusal)
-            for line, metric, payload in database.execute(
-                "SELECT line, metric, payload FROM pairs ORDER BY rank"
-            ):
+            pairs = database.execute("SELECT line, metric, payload FROM pairs ORDER BY rank")
+            total = database.total_changes
+            for line, metric, payload in bar.track(pairs, total, description="Replaying") if bar else pairs:
                 event = decode(payload)
                 event.metric = metric
                 yield Row(line, event)

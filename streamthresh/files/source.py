@@ -1,9 +1,11 @@
 """Takes a file's events to whatever consumes them, as the daemon would take a topic's."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rich.progress import Progress
 
@@ -11,7 +13,9 @@ from streamthresh.errors import Refusal
 from streamthresh.events import Event
 from streamthresh.files.reader import read_rows
 from streamthresh.files.rows import BadRows, Reading, Row
-from streamthresh.pipeline import PairEncoder, embed
+
+if TYPE_CHECKING:
+    from streamthresh.pipeline import PairEncoder
 
 Result = TypeVar("Result")
 
@@ -53,6 +57,8 @@ class Source:
 
 def _embedded(rows: Iterator[Row], encoder: PairEncoder) -> Iterator[Row]:
     """Each chunk is read and submitted while the device still works on the one before."""
+    from streamthresh.pipeline import embed  # Not at the top: `produce` need not wait for river.
+
     chunk: list[Row] = []
     collect = embed([], encoder)
     while True:

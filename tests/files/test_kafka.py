@@ -19,7 +19,7 @@ from streamthresh.options import Options, Settings
 from tests.files.support import json_lines, labelled_distances, run, write_events
 
 VERSION_1 = Path(__file__).with_name("recording-v1.jsonl")
-START = 4102444800000
+START = 1704067200000
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_record_takes_a_span(kafka):
 
     kafka("produce", VERSION_1)
     assert span("--from-offset", 1, "--until-offset", 2) == [1, 4]
-    assert span("--from-time", START + 2, "--until-time", "2100-01-01T00:00:00.005Z") == [2, 3, 4]
+    assert span("--from-time", START + 2, "--until-time", "2024-01-01T00:00:00.005Z") == [2, 3, 4]
     assert span("--partition", 1, "--follow", "--until-offset", 3) == [3, 4, 5]
     assert span("--from-time", START + 99) == []
     assert "no 5" in kafka("record", "--partition", 5, status=2).stderr

@@ -36,7 +36,7 @@ def labels(rows):
 LABELLED = {
     "plain": ("distance,same\n0.42,True\n1.375,False\n-0.031,True", {}),
     "wide with an index": (
-        ",file_x,Decision,VGG_cosine,VGG_l2\n0,a 1.jpg,Yes,0.42,7\n1,b.jpg,No,1.375,8\n2,c.jpg,Yes,-0.031,9\n",
+        ",file,Decision,VGG_cosine,VGG_l2\n0,a 1.jpg,Yes,0.42,7\n1,b.jpg,No,1.375,8\n2,c.jpg,Yes,-0.031,9\n",
         {"distance_column": "VGG_cosine", "label_column": "decision"},
     ),
     "pandas without names": (",0,1\n0,0.42,1.0\n1,1.375,0.0\n2,-0.031,1.0\n", SECOND_AND_THIRD),
@@ -71,7 +71,7 @@ LABELLED = {
         {"distance_column": "d", "label_column": "y"},
     ),
     "JSON by position": (
-        '\ufeff{"a": "x", "d": 0.42, "y": 1}\n{"a": "x", "d": 1.375, "y": 0}\n{"a": "", "d": -0.031, "y": 1}\n',
+        '\ufeff{"a": "x", "d": 0.42, "y": 1}\n{"a": "x", "d": 1.375, "y": 0}\n{"a":"", "d": -0.031, "y": 1}',
         SECOND_AND_THIRD,
     ),
 }
@@ -162,12 +162,12 @@ def test_options_settle_what_is_ambiguous(read):
 def test_bad_rows_keep_their_lines(read):
     rows = read(
         b'key,distance,same\n"two\nlines",0.5,1\n\na,n/a,1\na,nan,1\na,,1\na,0,5,1\nJos\xe9,1,1\n'
-        b'a,0.6,maybe\nTotal,1.1,\na,0.7\na,"0.8,1\na,0.9,1\n'
+        b'a,0.6,maybe\nTotal,1.1,\na,0.7\na,"0.8,1\na,0.9,1\n# a,0.3,1\n'
     )
     found = dict(zip([row.line for row in rows], scores(rows), strict=True))
-    assert (found.pop(2), found.pop(10)) == (0.5, 0.6)
+    assert (found.pop(2), found.pop(10), found.pop(14)) == (0.5, 0.6, 0.9)
     causes = {5: "not a number", 6: "nan", 7: "missing", 8: "4 cells", 9: "--encoding", 11: "summary"}
-    causes |= {12: "2 cells", 13: "runs on to line 14"}
+    causes |= {12: "2 cells", 13: "stray quote", 15: "comment"}
     assert found.keys() == causes.keys()
     assert all(cause in found[line] for line, cause in causes.items()), found
 
