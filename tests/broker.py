@@ -84,6 +84,9 @@ class Broker:
         (java,) = psutil.Process(self._process.pid).children()
         return java.pid
 
+    def bytes_on_disk(self, topic):
+        return sum(file.stat().st_size for file in Path(self._folder.name).glob(f"data/{topic}-*/*.log"))
+
     def restart(self):
         self.stop()
         self.start()

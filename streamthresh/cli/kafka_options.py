@@ -1,6 +1,7 @@
 """The flags that say where Kafka is and how to log in, shared by every command that talks to it."""
 
 import functools
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -57,6 +58,8 @@ def _with_cluster(command: Callback, *, required: bool) -> Callback:
 
         from streamthresh.kafka.cluster import Cluster, ClusterError
 
+        # The client logs every retry as an error. What it cannot get past reaches us as an exception.
+        logging.getLogger("kafka").setLevel(logging.CRITICAL)
         flags["sasl_password"] = _secret(flags.pop("sasl_password_file"), SASL_PASSWORD)
         flags["ssl_key_password"] = _secret(flags.pop("ssl_key_password_file"), SSL_KEY_PASSWORD)
         try:
@@ -76,7 +79,7 @@ def _secret(path: Path | None, variable: str) -> str | None:
     if path is None:
         return os.environ.get(variable) or None
     try:
-        return path.read_text(encoding="utf-8").rstrip("\r\n")
+        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
         # That error's own message would quote a byte of the secret.
         raise InputError(f"{path}: a password file must be UTF-8 text") from None

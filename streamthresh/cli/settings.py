@@ -41,7 +41,7 @@ class Command(click.Command):
             return super().parse_args(ctx, args)
         except click.BadParameter as error:
             # Name the variable, or the reader would look in vain for a flag that they never gave.
-            if error.param and error.param.name:
+            if error.param and error.param.name and not error.param_hint:
                 source = ctx.get_parameter_source(error.param.name)
                 if source is click.core.ParameterSource.ENVIRONMENT:
                     error.param_hint = str(error.param.envvar)

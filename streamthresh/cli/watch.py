@@ -51,7 +51,8 @@ def watch(cluster: Cluster, topic: str, keys: tuple[str, ...], until_end: bool) 
 
 
 def _open(cluster: Cluster, topic: str, *, wait: bool) -> Feed:
-    from streamthresh.kafka.feed import Feed, MissingTopic
+    from streamthresh.kafka.cluster import MissingTopic
+    from streamthresh.kafka.feed import Feed
 
     announced = False
     while True:

@@ -1,5 +1,6 @@
 """Where a Kafka cluster is, how to log in to it, and clients with safe defaults."""
 
+import logging
 import socket
 import ssl
 from collections.abc import Callable, Mapping
@@ -7,16 +8,17 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.cluster import collect_hosts
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
-from kafka.net.compat import KafkaNetClient
 
 from streamthresh.errors import InputError
+from streamthresh.kafka.network import open_network
 
 Client = TypeVar("Client")
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
 class ClusterError(Exception):
@@ -27,11 +29,29 @@ class Unreachable(ClusterError):
     """No broker answered in time. Trying again later may help."""
 
 
+class MissingTopic(ClusterError):
+    """The topic does not exist, or this user may not see it."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"there is no topic {topic!r}, or this user may not see it")
+
+
 class _Secret(str):
     """kafka-python logs its whole configuration at DEBUG level, so a password must hide itself."""
 
     def __repr__(self) -> str:
         return "'<hidden>'"
+
+
+def close_now(producer: KafkaProducer) -> None:
+    """Drop what is unsent. `close` alone flushes first, and leaves a thread running if that times out."""
+    producer._sender.force_close()
+    with suppress(KafkaTimeoutError):
+        producer.close(timeout=1)
+
+
+def _above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
 
 
 @dataclass(frozen=True)
@@ -49,7 +69,7 @@ class Cluster:
     ssl_cert_file: Path | str | None = None
     ssl_key_file: Path | str | None = None
     ssl_key_password: str | None = field(default=None, repr=False)
-    sasl_mechanism: str | None = None
+    sasl_mechanism: Mechanism | None = None
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
     connect_timeout: float = 20.0
@@ -60,6 +80,9 @@ class Cluster:
         login = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
         if any(login) and not all(login):
             raise InputError("SASL needs all three of a mechanism, a username and a password")
+        if self.sasl_mechanism not in (None, *get_args(Mechanism)):
+            known = ", ".join(get_args(Mechanism))
+            raise InputError(f"the SASL mechanism must be one of {known}, not {self.sasl_mechanism!r}")
         if self.ssl_key_file and not self.ssl_cert_file:
             raise InputError("a TLS key file needs its certificate file too")
 
@@ -70,12 +93,14 @@ class Cluster:
             "enable_auto_commit": False,
             "auto_offset_reset": "earliest",
             "allow_auto_create_topics": False,
+            "metrics_enabled": False,
         }
         return self._connect(KafkaConsumer, defaults | config)
 
     def producer(self, **config: Any) -> KafkaProducer:
         """An idempotent producer that creates no topic."""
-        return self._connect(KafkaProducer, {"allow_auto_create_topics": False} | config)
+        defaults = {"allow_auto_create_topics": False, "metrics_enabled": False}
+        return self._connect(KafkaProducer, defaults | config)
 
     def admin(self, **config: Any) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient, config)
@@ -127,10 +152,14 @@ class Cluster:
 
     def _connect(self, kind: Callable[..., Client], config: dict[str, Any]) -> Client:
         transport = "SSL" if self._ssl_context else "PLAINTEXT"
-        networks: list[KafkaNetClient] = []
+        if self.sasl_mechanism:
+            # At DEBUG level these two dump every request, the login too.
+            for name in ("kafka.net.connection", "kafka.protocol.parser"):
+                logging.getLogger(name).addFilter(_above_debug)
+        networks: list[Any] = []
 
-        def remember_network(**network_config: Any) -> KafkaNetClient:
-            networks.append(KafkaNetClient(**network_config))
+        def remember_network(**network_config: Any) -> Any:
+            networks.append(open_network(**network_config))
             return networks[-1]
 
         connection = {
@@ -153,10 +182,10 @@ class Cluster:
                 network.close()
             if isinstance(error, KafkaTimeoutError):
                 raise self._diagnose() from None
-            raise ClusterError(f"Kafka at {self.bootstrap_servers} refused us: {error}") from error
+            raise ClusterError(f"cannot connect to Kafka at {self.bootstrap_servers}: {error}") from error
 
     def _diagnose(self) -> ClusterError:
-        """kafka-python reports every failure to connect as a timeout, so look for the cause."""
+        """kafka-python reports most failures to connect as a timeout, so look for the cause."""
         host, port = self._addresses[0]
         try:
             with socket.create_connection((host, port), timeout=2) as plain:

@@ -8,17 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 from kafka import TopicPartition
 
-from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
+from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic, Unreachable
 from streamthresh.updates import StreamId, Update
 
 log = logging.getLogger(__name__)
 
 _POLL_MS = 200
+_METADATA_MS = 5000
 _NEWEST_SCHEMA = 1
-
-
-class MissingTopic(ClusterError):
-    """The topic does not exist, or this user may not see it."""
 
 
 class Change(NamedTuple):
@@ -45,10 +42,11 @@ class Feed:
         self._patience = cluster.connect_timeout
         self._skipped = 0
         self._last_seen: dict[StreamId, tuple[int, int]] = {}  # partition and seq
-        self._consumer = cluster.consumer(metadata_max_age_ms=10_000)
+        self._consumer = cluster.consumer(metadata_max_age_ms=_METADATA_MS, max_poll_records=10_000)
         try:
             if not self._assign():
-                raise MissingTopic(f"there is no topic {topic!r}, or this user may not read it")
+                raise MissingTopic(topic)
+            self._first_id = self._topic_id()
         except BaseException:
             self.close()
             raise
@@ -67,6 +65,9 @@ class Feed:
 
     def poll(self) -> list[Change]:
         """The next changes. Returns none after a short wait, also while the broker is away."""
+        if self._topic_id() not in (None, self._first_id):
+            # Our offsets mean nothing in it, and the client would read on from them.
+            raise ClusterError(f"the topic {self._topic!r} was deleted and made anew")
         self._assign()
         batches = self._consumer.poll(timeout_ms=_POLL_MS).values()
         return [change for records in batches for record in records if (change := self._read(record))]
@@ -80,6 +81,9 @@ class Feed:
         if len(numbers) > len(self._consumer.assignment()):
             self._consumer.assign([TopicPartition(self._topic, number) for number in numbers])
         return bool(numbers)
+
+    def _topic_id(self) -> object:
+        return self._consumer._cluster.topic_id(self._topic)
 
     def _position(self, partition: TopicPartition) -> int:
         return self._consumer.position(partition, timeout_ms=_POLL_MS) or 0

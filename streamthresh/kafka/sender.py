@@ -1,16 +1,25 @@
 """Sends pair events to the daemon's input topic."""
 
+import math
+import sys
 import threading
-from contextlib import suppress
 from typing import Any, Self
 
-from kafka.errors import KafkaError, KafkaTimeoutError
+import numpy as np
+from kafka import KafkaProducer
+from kafka.admin import ConfigResource
+from kafka.errors import KafkaError
 
 from streamthresh import events
-from streamthresh.kafka.cluster import Cluster, ClusterError
+from streamthresh.errors import InputError
+from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic, close_now
 
 # About what the client keeps in memory for one record, beside its bytes.
 _RECORD_OVERHEAD = 1024
+_LONGEST_TIMEOUT = 86_400
+_LINGER_MS = 5
+# A record batch's header and one record's own, rounded up.
+_FRAMING_BYTES = 128
 
 
 class Sender:
@@ -37,23 +46,24 @@ class Sender:
         max_unsent_bytes: int = 32 << 20,
         timeout: float = 60.0,
     ) -> None:
+        if not 0 < timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"timeout must be above 0 and at most {_LONGEST_TIMEOUT:,} s, not {timeout}")
+        cluster = Cluster(cluster) if isinstance(cluster, str) else cluster
+        self._cluster = cluster
         self._topic = topic
         self._model = model
         self._binary = binary
         self._max_unsent = max_unsent_bytes
         self._timeout = timeout
+        self._largest_record = _largest_record(cluster, topic)
         self._settled = threading.Condition()
         self._unsent = 0
         self._failures = 0
         self._last_failure: BaseException | None = None
-        self._producer = (Cluster(cluster) if isinstance(cluster, str) else cluster).producer(
-            linger_ms=5,
-            batch_size=256 << 10,
-            max_request_size=events.MAX_RECORD_BYTES + _RECORD_OVERHEAD,
-            max_block_ms=timeout * 1000,
-            delivery_timeout_ms=timeout * 1000,
-            request_timeout_ms=timeout * 500,
-        )
+        self._producer = self._connect()
+        # After one failed record, kafka-python's producer may refuse all later ones.
+        self._producer_is_spent = False
+        self._closed = False
 
     def send(
         self,
@@ -75,21 +85,27 @@ class Sender:
         """
         values = {"distance": distance, "similarity": similarity, "embeddings": embeddings, "inputs": inputs}
         notes = {"same": same, "subject": subject, "reference": reference or None, "id": id, "ts": ts}
-        given = {"key": key, "model": self._model} | values | notes
-        fields = {name: value for name, value in given.items() if value is not None}
+        fields = {name: _with_numpy_arrays(value) for name, value in values.items() if value is not None}
+        given = {"key": key, "model": self._model} | notes
+        fields |= {name: value for name, value in given.items() if value is not None}
         # Checked in binary form, because JSON would write a NaN as null.
         packed = events.encode(fields, binary=True)
         record_key = events.decode(packed).stream.key.encode()
         payload = packed if self._binary else events.encode(fields)
+        if (length := len(payload) + len(record_key) + _FRAMING_BYTES) > self._largest_record:
+            raise InputError(
+                f"the event needs {length:,} bytes and {self._topic!r} takes {self._largest_record:,}. "
+                "Send smaller batches, or raise the topic's max.message.bytes"
+            )
 
         size = len(payload) + _RECORD_OVERHEAD
-        self._reserve(size)
+        producer = self._reserve(size)
         try:
-            delivery = self._producer.send(self._topic, payload, record_key)
+            delivery = producer.send(self._topic, payload, record_key)
         except KafkaError as error:
+            self._producer_is_spent = True
             self._settle(size)
-            hint = " Does the topic exist?" if isinstance(error, KafkaTimeoutError) else ""
-            raise ClusterError(f"cannot send to {self._topic!r}: {error}{hint}") from error
+            raise ClusterError(f"cannot send to {self._topic!r}: {error}") from error
         delivery.add_both(self._settle, size)
 
     def flush(self) -> None:
@@ -106,8 +122,8 @@ class Sender:
         try:
             self.flush()
         finally:
-            with suppress(KafkaTimeoutError):  # `flush` has reported it
-                self._producer.close(timeout=1)
+            self._closed = True
+            close_now(self._producer)
 
     def __enter__(self) -> Self:
         return self
@@ -115,22 +131,42 @@ class Sender:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _reserve(self, size: int) -> None:
+    def _connect(self) -> KafkaProducer:
+        timeout_ms = math.ceil(self._timeout * 1000)
+        return self._cluster.producer(
+            linger_ms=_LINGER_MS,
+            batch_size=min(256 << 10, self._largest_record),
+            max_request_size=events.MAX_RECORD_BYTES + _RECORD_OVERHEAD,
+            max_block_ms=timeout_ms,
+            delivery_timeout_ms=timeout_ms + _LINGER_MS,
+            request_timeout_ms=timeout_ms // 2,
+        )
+
+    def _reserve(self, size: int) -> KafkaProducer:
+        def has_room() -> bool:
+            # A spent producer must be empty before the next takes over, or events could overtake others.
+            room = 0 if self._producer_is_spent else self._max_unsent
+            return self._unsent == 0 or self._unsent + size <= room
+
         with self._settled:
-            has_room = self._settled.wait_for(
-                lambda: self._unsent == 0 or self._unsent + size <= self._max_unsent, self._timeout
-            )
+            in_time = self._settled.wait_for(has_room, self._timeout)
             self._raise_failures()
-            if not has_room:
+            if self._closed:
+                raise ClusterError(f"the sender to {self._topic!r} is closed")
+            if not in_time:
                 raise ClusterError(f"Kafka took no event for {self._topic!r} in {self._timeout:g} s")
+            if self._producer_is_spent:
+                close_now(self._producer)
+                self._producer, self._producer_is_spent = self._connect(), False
             self._unsent += size
+            return self._producer
 
     def _settle(self, size: int, outcome: object = None) -> None:
         with self._settled:
             self._unsent -= size
             if isinstance(outcome, BaseException):
                 self._failures += 1
-                self._last_failure = outcome
+                self._last_failure, self._producer_is_spent = outcome, True
             self._settled.notify_all()
 
     def _raise_failures(self) -> None:
@@ -138,3 +174,21 @@ class Sender:
         if count:
             message = f"Kafka did not confirm {count} event(s) for {self._topic!r}: {self._last_failure}"
             raise ClusterError(message) from self._last_failure
+
+
+def _largest_record(cluster: Cluster, topic: str) -> int:
+    with cluster.admin() as admin:
+        # A producer would wait out its whole timeout for a misspelt topic.
+        if topic not in admin.list_topics():
+            raise MissingTopic(topic)
+        resource = ConfigResource("topic", topic, ["max.message.bytes"])
+        (settings,) = admin.describe_configs([resource], config_filter="all")["topic"].values()
+    # A user who may only write gets no settings, and then only the broker can tell.
+    return int(settings["max.message.bytes"]["value"]) if settings else sys.maxsize
+
+
+def _with_numpy_arrays(value: Any) -> Any:
+    """JAX's and PyTorch's arrays would otherwise travel as lists of numbers."""
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return [np.asarray(side) if hasattr(side, "__array__") else side for side in value]
+    return np.asarray(value) if hasattr(value, "__array__") else value

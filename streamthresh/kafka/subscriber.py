@@ -73,7 +73,7 @@ class Subscriber:
             raise InputError(f"max_age must be above 0 seconds, not {max_age}")
         self._cluster = Cluster(cluster) if isinstance(cluster, str) else cluster
         self._topic = topic
-        self._model = model
+        self._model = str(model) if model is not None else None
         self._fallback = fallback
         self._max_age = math.inf if max_age is None else max_age
         self._fail_closed = fail_closed
@@ -105,6 +105,7 @@ class Subscriber:
         else:
             raise TypeError("give exactly one of distance and similarity")
 
+        key = str(key)  # as in an event, where a key may be a number
         change = self._latest.get(key)
         update, age = (change.update, change.age) if change else (None, None)
         if update and update.match_when != match_when:
@@ -117,7 +118,7 @@ class Subscriber:
 
     def latest(self, key: str) -> Update | None:
         """The key's latest update for this subscriber's model."""
-        change = self._latest.get(key)
+        change = self._latest.get(str(key))
         return change.update if change else None
 
     @property
@@ -169,6 +170,8 @@ class Subscriber:
         gone = [known._replace(update=None) for known in self._latest.values() if known.stream not in last]
         for change in [*last.values(), *gone]:
             self._apply(change)
+        if self._keys_of_other_models and not self._latest:
+            log.warning("%r has thresholds, but none for model=%r", self._topic, self._model)
         if not self.ready:
             self._loaded.set_result(None)
 

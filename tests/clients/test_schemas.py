@@ -64,7 +64,8 @@ def test_kcat_sends_pairs_and_reads_thresholds(broker, topic):
     kcat = ["kcat", "-q", "-b", broker.servers, "-K", "\t"]
     distances = np.random.default_rng(0).normal([0.3, 1.0], 0.1, (1000, 2)).ravel()
     lines = "".join(f'gate/7\t{{"distance": {distance}, "model": "v3"}}\n' for distance in distances)
-    subprocess.run([*kcat, "-P", "-t", topic], input=lines, text=True, check=True)
+    send = [*kcat, "-P", "-t", topic, "-X", "partitioner=murmur2_random"]
+    subprocess.run(send, input=lines, text=True, check=True)
 
     def all_updates():
         text = subprocess.check_output([*kcat, "-C", "-e", "-t", output], text=True)

@@ -84,7 +84,7 @@ def watch(*arguments, **variables):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_sasl_over_tls_works_and_the_password_reaches_no_log(scram, mechanism, topic, caplog):
-    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "kafka")
     cluster = replace(scram, sasl_mechanism=mechanism)
     cluster.ensure_topic(topic)
     with Sender(cluster, topic) as sender, Subscriber(cluster, "thresholds") as subscriber:
@@ -92,10 +92,11 @@ def test_sasl_over_tls_works_and_the_password_reaches_no_log(scram, mechanism, t
         assert subscriber.latest("gate-7") == update()
     assert "sasl_plain_password" in caplog.text
     assert PASSWORD not in caplog.text + repr(cluster)
+    assert "auth_bytes" not in caplog.text  # SCRAM's proof would let a reader try passwords offline
 
 
 def test_the_daemon_runs_on_scram_over_tls(scram, topic, tmp_path):
-    (secret := tmp_path / "password").write_text(PASSWORD + "\n")
+    (secret := tmp_path / "password").write_text(PASSWORD + "\r\n", encoding="utf-8-sig")
     (events := tmp_path / "events.jsonl").write_text('{"key": "a", "distance": 0.5}\n' * 100)
     login = [*flags(scram), f"--sasl-password-file={secret}"]
     scram.ensure_topic(topic)
@@ -133,14 +134,14 @@ def test_mutual_tls(secured, pem):
 def test_an_untrusted_broker_and_a_wrong_protocol_are_named(scram, pem):
     for untrusting in ({"ssl_ca_file": pem / "stranger.crt"}, {"ssl_ca_file": None, "tls": True}):
         with pytest.raises(ClusterError, match="certificate verify failed"):
-            replace(scram, connect_timeout=1, **untrusting).consumer()
+            replace(scram, connect_timeout=3600, **untrusting).consumer()
     with pytest.raises(Unreachable, match="TLS and SASL settings"):
         Cluster(scram.bootstrap_servers, connect_timeout=1).producer()
 
 
 def test_a_subscriber_needs_only_to_read_its_topic(secured, scram):
     gate = replace(scram, sasl_username="gate")
-    with pytest.raises(ClusterError, match="may not read"):
+    with pytest.raises(ClusterError, match="may not see"):
         Subscriber(gate, "thresholds")
     pattern = ResourcePattern(ResourceType.TOPIC, "thresholds")
     with secured.cluster.admin() as admin:
@@ -157,6 +158,11 @@ def test_a_subscriber_needs_only_to_read_its_topic(secured, scram):
 def test_malformed_servers_are_refused(servers):
     with pytest.raises(InputError, match="HOST:PORT"):
         Cluster(servers)
+
+
+def test_an_unknown_mechanism_is_refused():
+    with pytest.raises(InputError, match="one of PLAIN, SCRAM-SHA-256"):
+        Cluster("localhost:9092", sasl_mechanism="scram", sasl_username="gate", sasl_password=PASSWORD)
 
 
 def test_half_a_login_is_refused():

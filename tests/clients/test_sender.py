@@ -2,11 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from kafka.admin import ConfigResource
 
 from streamthresh import events
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import ClusterError
 from streamthresh.kafka.sender import Sender
+from tests.broker import wait_until
 from tests.clients.helpers import read
 
 
@@ -29,6 +31,19 @@ def test_events_arrive_keyed_and_in_order(broker, topic, binary):
     assert (scores.kind, list(scores.values)) == ("similarity", [0.0, 0.9])
 
 
+def test_another_librarys_arrays_travel_as_raw_bytes(broker, topic):
+    class Tensor:
+        def __array__(self, dtype=None, copy=None):
+            return np.ones((2, 100), np.float32)
+
+    broker.cluster.ensure_topic(topic)
+    with Sender(broker.cluster, topic, binary=True) as sender:
+        sender.send(embeddings=Tensor())
+        sender.send(embeddings=(Tensor(), Tensor()))
+    for record in read(broker.cluster, topic, 2):
+        assert np.ones(200, np.float32).tobytes() in record.value
+
+
 def test_a_malformed_event_is_refused_and_harms_no_other(broker, topic):
     broker.cluster.ensure_topic(topic)
     with Sender(broker.cluster, topic) as sender:
@@ -45,18 +60,33 @@ def test_a_malformed_event_is_refused_and_harms_no_other(broker, topic):
     ]
 
 
-def test_an_event_that_kafka_refuses_is_reported_once(broker, topic):
+def test_an_event_too_large_for_the_topic_is_refused_at_once(broker, topic):
     broker.cluster.ensure_topic(topic, configs={"max.message.bytes": "1000"})
     with Sender(broker.cluster, topic) as sender:
-        sender.send(distance=np.linspace(0, 1, 1000))
-        with pytest.raises(ClusterError, match=r"did not confirm 1 event.*TooLarge"):
+        with pytest.raises(InputError, match=r"takes 1,000\. Send smaller batches"):
+            sender.send(distance=np.linspace(0, 1, 1000))
+        for number in range(50):  # together they are too large as well
+            sender.send(str(number), distance=0.5)
+    assert [int(record.key) for record in read(broker.cluster, topic, 50)] == list(range(50))
+
+
+def test_an_event_that_kafka_refuses_is_reported_once_and_sending_goes_on(broker, topic):
+    broker.cluster.ensure_topic(topic, configs={"message.timestamp.before.max.ms": "0"})
+    with Sender(broker.cluster, topic) as sender, broker.cluster.admin() as admin:
+        sender.send("refused", distance=0.5)
+        with pytest.raises(ClusterError, match=r"did not confirm 1 event.*Timestamp"):
             sender.flush()
-        sender.send("small", distance=0.5)
-    assert read(broker.cluster, topic, 1)[0].key == b"small"
+        lenient = ConfigResource("topic", topic, {"message.timestamp.before.max.ms": "1000000"})
+        admin.alter_configs([lenient])
+        wait_until(lambda: "'1000000'" in str(admin.describe_configs([lenient])))
+        sender.send("taken", distance=0.5)
+    assert read(broker.cluster, topic, 1)[0].key == b"taken"
+    with pytest.raises(ClusterError, match="closed"):
+        sender.send(distance=0.5)
 
 
 def test_a_missing_topic_is_reported_and_not_created(broker, topic):
-    with Sender(broker.cluster, topic, timeout=1) as sender, pytest.raises(ClusterError, match="topic exist"):
-        sender.send(distance=0.5)
+    with pytest.raises(ClusterError, match=f"no topic '{topic}'"):
+        Sender(broker.cluster, topic)
     with broker.cluster.admin() as admin:
         assert topic not in admin.list_topics()

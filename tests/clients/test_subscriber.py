@@ -38,6 +38,28 @@ def test_another_models_threshold_is_never_used(broker, topic):
         assert subscriber.decide("unknown", distance=0.1).basis == "no_threshold"
 
 
+def test_a_forgotten_model_argument_is_pointed_out(broker, topic, caplog):
+    publish(broker.cluster, topic, update(model="v2"))
+    Subscriber(broker.cluster, topic, fallback=0.5).close()
+    assert "none for model=None" in caplog.text
+
+
+def test_a_key_and_a_model_may_be_numbers_as_in_an_event(broker, topic):
+    publish(broker.cluster, topic, update("7", model="3"))
+    with Subscriber(broker.cluster, topic, model=3) as subscriber:
+        assert subscriber.decide(7, distance=0.1).threshold == subscriber.latest(7).threshold == 0.6
+
+
+def test_it_follows_a_topic_that_was_made_anew(broker, topic):
+    publish(broker.cluster, topic, update("old"))
+    with Subscriber(broker.cluster, topic) as subscriber, broker.cluster.admin() as admin:
+        admin.delete_topics([topic])
+        wait_until(lambda: topic not in admin.list_topics())
+        publish(broker.cluster, topic, *(update(f"new-{number}") for number in range(5)))
+        wait_until(lambda: subscriber.latest("old") is None)
+        wait_until(lambda: all(subscriber.latest(f"new-{number}") for number in range(5)))
+
+
 def test_fallback_and_failing_closed(broker, topic):
     now = int(time.time() * 1000)
     publish(
@@ -143,12 +165,15 @@ def test_subscriber_and_sender_ride_out_a_broker_restart(own_broker):
         with pytest.raises(ClusterError, match=r"took no event|did not confirm"):
             hasty.send("over the bound", distance=0.3)
         with suppress(ClusterError):
-            hasty.close()
+            hasty.flush()
 
         own_broker.start()
         publish(cluster, "thresholds", update(threshold=0.4, seq=2))
         wait_until(lambda: not subscriber.decide("gate-7", distance=0.5))
-    assert [record.key for record in read(cluster, "pairs", 3)] == [b"before", b"before", b"during"]
+        patient.flush()
+        with hasty:
+            hasty.send("after", distance=0.4)
+    assert [record.key for record in read(cluster, "pairs", 4)] == [b"before", b"before", b"during", b"after"]
 
 
 def test_importing_the_clients_loads_neither_jax_nor_river():

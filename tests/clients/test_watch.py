@@ -54,7 +54,7 @@ def test_on_a_terminal_it_waits_for_the_topic_and_shows_a_live_table(broker, top
 def test_failures_are_one_line(broker, topic):
     missing = command("watch", "--bootstrap-servers", broker.servers, "--topic", topic, "--until-end")
     assert missing.returncode == 1
-    assert missing.stderr == f"Error: there is no topic '{topic}', or this user may not read it\n"
+    assert missing.stderr == f"Error: there is no topic '{topic}', or this user may not see it\n"
 
     servers = f"127.0.0.1:{free_port()}"
     down = command("watch", "--bootstrap-servers", servers, "--topic", topic, "--connect-timeout", "0.3")
