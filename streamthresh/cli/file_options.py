@@ -37,15 +37,26 @@ _OPTIONS = [
         help="The column or JSON field of scores that are low for a match: a name, or a position from 1.",
     ),
     click.option("--similarity-column", metavar="C", help="The same, for scores that are high for a match."),
-    click.option("--label-column", metavar="C", help="The true labels. They never change a threshold."),
+    click.option(
+        "--label-column", metavar="C", help="The true labels, to judge thresholds by. They never move one."
+    ),
     click.option("--key-column", metavar="C", help="What each pair belongs to, such as a camera."),
     click.option(
-        "--delimiter", metavar="CHAR|tab|space", callback=_delimiter, help="A table's, if it is not clear."
+        "--delimiter",
+        metavar="CHAR|tab|space",
+        callback=_delimiter,
+        help="A table's delimiter, if not clear.",
     ),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if it is not clear."
     ),
-    click.option("--encoding", metavar="NAME", default="utf-8-sig", callback=_encoding, help="If not UTF-8."),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        default="utf-8-sig",
+        callback=_encoding,
+        help="The text's encoding, if not UTF-8.",
+    ),
     click.option("--strict", is_flag=True, help="Stop at the first bad row, instead of skipping it."),
     click.option(
         "--bad-rows", type=OUTPUT, metavar="OUT", help="List every skipped row here, as JSON Lines."

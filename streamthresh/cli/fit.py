@@ -45,17 +45,12 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
         click.get_current_context().params["bad_rows"],
     ):
         raise click.UsageError("fit prints its updates on standard output; give the other outputs a file.")
-    evaluation = reporting.start(settings, encoder, "fit")
-    fitter, audit = evaluation or Fitter(settings), LabelAudit(source.bad_rows.name)
+    evaluation = reporting.start(source, settings, encoder, "fit")
+    fitter, audit = evaluation or Fitter(settings), LabelAudit(source.bad_rows.name, order_matters=False)
     with progress_bar() as bar:
         for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
             audit.add(line, event)
     updates = fitter.updates()
     with open_output(STANDARD_STREAM) as output:
         output.writelines(update.to_json() + b"\n" for update in updates)
-    warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=False)]
-    for warning in warnings:
-        click.echo(f"Warning: {warning}", err=True)
-    click.echo("\n".join(summarise(fitter.streams, audit.references, drifts=None)), err=True)
-    if evaluation:
-        reporting.finish(evaluation, source.bad_rows.name, warnings)
+    reporting.finish(source, audit, summarise(fitter.streams, audit.references, drifts=None), evaluation)

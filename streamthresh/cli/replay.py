@@ -27,7 +27,7 @@ Examples:
 @click.command(cls=Command, epilog=_EXAMPLES)
 @click.option("--updates", type=OUTPUT, metavar="OUT", help="Write every update here; - is standard output.")
 @click.option("--shuffle", is_flag=True, help="Replay the pairs in a random order.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Of --shuffle.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The seed of --shuffle.")
 @report_options
 @click.option(
     "--calibration-pairs",
@@ -60,8 +60,9 @@ def replay(
     from streamthresh.files.shuffle import shuffled
     from streamthresh.pipeline import Pipeline
 
-    evaluation = reporting.start(settings, encoder, "replay")
-    pipeline, audit, drifts = evaluation or Pipeline(settings), LabelAudit(source.bad_rows.name), 0
+    evaluation = reporting.start(source, settings, encoder, "replay")
+    pipeline, drifts = evaluation or Pipeline(settings), 0
+    audit = LabelAudit(source.bad_rows.name, order_matters=not shuffle)
     with progress_bar(updates) as bar:
         # The rows first, so that a mistyped column does not cost an earlier run's updates.
         rows = source.rows(encoder, bar)
@@ -74,9 +75,4 @@ def replay(
                     if output:
                         output.write(update.to_json() + b"\n")
                         output.flush()
-    warnings = [*source.bad_rows.warnings(), *audit.warnings(order_matters=True)]
-    for warning in warnings:
-        click.echo(f"Warning: {warning}", err=True)
-    click.echo("\n".join(summarise(pipeline.streams, audit.references, drifts)), err=True)
-    if evaluation:
-        reporting.finish(evaluation, source.bad_rows.name, warnings)
+    reporting.finish(source, audit, summarise(pipeline.streams, audit.references, drifts), evaluation)

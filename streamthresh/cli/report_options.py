@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,8 +15,10 @@ from streamthresh.cli.file_options import OUTPUT
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
+    from streamthresh.evaluate.audit import LabelAudit
     from streamthresh.evaluate.evaluation import Evaluation
     from streamthresh.evaluate.figures import Mode
+    from streamthresh.files.source import Source
     from streamthresh.pipeline import PairEncoder
 
 _OPTIONS = [
@@ -41,9 +43,11 @@ class Reporting:
     keys: tuple[str, ...]
     calibration_pairs: int = 1000
 
-    def start(self, settings: Settings, encoder: PairEncoder | None, mode: Mode) -> Evaluation | None:
+    def start(
+        self, source: Source, settings: Settings, encoder: PairEncoder | None, mode: Mode
+    ) -> Evaluation | None:
         """An evaluation, unless nothing asks for one: it runs a second estimator."""
-        if not (self.report or self.figures or self.fixed):
+        if not (self.report or self.figures or self.fixed or source.reading.label_column):
             return None
         if not all(map(math.isfinite, self.fixed)):
             raise click.UsageError("--fixed must be finite.")
@@ -54,15 +58,26 @@ class Reporting:
             fixed["margin"] = encoder.margin
         return Evaluation(settings, fixed=fixed, calibration_pairs=self.calibration_pairs, mode=mode)
 
-    def finish(self, evaluation: Evaluation, title: str, warnings: list[str]) -> None:
-        """Write what was asked for, and say the answer."""
+    def finish(
+        self, source: Source, audit: LabelAudit, summary: Iterable[str], evaluation: Evaluation | None
+    ) -> None:
+        """Tell how it went, and write what was asked for."""
         import msgspec
 
         from streamthresh.files.opening import open_output
-        from streamthresh.files.text import printable, quoted
+        from streamthresh.files.text import quoted
 
-        result = evaluation.finish(warnings)
-        click.echo(result.figures.answer, err=True)
+        warnings = [*source.bad_rows.warnings(), *audit.warnings()]
+        _say(*(f"Warning: {warning}" for warning in warnings), *summary)
+        if evaluation is None:
+            if audit.has_labels:
+                _say("The file has labels: --report OUT.html judges the thresholds by them.")
+            return
+
+        # The page is passed round, so it counts the bad rows and does not quote them.
+        quoting = {*source.bad_rows.first, *audit.first_unreadable}
+        result = evaluation.finish(warning for warning in warnings if warning not in quoting)
+        _say("", result.figures.answer)
         if self.figures:
             with open_output(self.figures) as file:
                 file.write(msgspec.json.encode(result.figures) + b"\n")
@@ -70,9 +85,12 @@ class Reporting:
             from streamthresh.evaluate.report import write_report
 
             for key in sorted(set(self.keys) - {stream.key for stream in result.ledgers}):
-                click.echo(f"Warning: no stream has the key {quoted(key)}.", err=True)
-            write_report(result, self.report, title, self.keys)
-            click.echo(f"Wrote the report to {printable(str(self.report))}.", err=True)
+                _say(f"Warning: no stream has the key {quoted(key)}.")
+            write_report(result, self.report, source.bad_rows.name, self.keys)
+
+
+def _say(*lines: str) -> None:
+    click.echo("\n".join(lines), err=True)
 
 
 def report_options(command: Callable[..., Any]) -> Callable[..., Any]:

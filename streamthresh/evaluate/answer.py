@@ -1,6 +1,7 @@
 """The figures in plain words: did adapting help, and by how much?"""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
@@ -8,6 +9,7 @@ from streamthresh.evaluate.summary import number, standing, tally_of_statuses
 from streamthresh.files.text import counted
 from streamthresh.options import Options
 
+_BACKWARDS_AUC = 0.4
 _BASELINES = {
     "eer": "the equal-error threshold frozen on the first labelled pairs",
     "tuned": "a threshold tuned on the first labelled pairs and then frozen",
@@ -37,14 +39,16 @@ def loss_for(objective: str) -> Loss:
 
 def percent(rate: float | None) -> str:
     """
-    >>> percent(0.12345), percent(0.0123), percent(0.0000123), percent(0)
-    ('12.3%', '1.23%', '0.0012%', '0%')
+    >>> [percent(rate) for rate in (0.12345, 0.0123, 0.0000123, 0.99987, 0)]
+    ['12.3%', '1.23%', '0.0012%', '99.99%', '0%']
     """
     if rate is None:
         return "unknown"
-    if rate in (0, 1):
-        return f"{rate:.0%}"
-    return f"{rate:.{1 if rate >= 0.1 else max(2, -1 - math.floor(math.log10(rate)))}%}"
+    if (rest := min(rate, 1 - rate)) < 1e-12:
+        return f"{abs(rate):.0%}"
+    if rate > 0.5:
+        return f"{rate:.{max(1, -2 - math.floor(math.log10(rest)))}%}"
+    return f"{rate:.{1 if rate >= 0.09995 else max(2, -1 - math.floor(math.log10(rate)))}%}"
 
 
 def gain(figures: Figures, of: Figures | StreamFigures) -> float:
@@ -71,11 +75,36 @@ def answer(figures: Figures) -> str:
     """A headline, a line break, and the sentences that back it."""
     if not figures.rules:
         headline, *rest = _without_labels(figures)
+    elif (auc := _mean_auc(figures)) < _BACKWARDS_AUC:
+        headline, *rest = (
+            "The scores run the wrong way round, so these figures say little.",
+            f"A match beats a non-match only {percent(auc)} of the time, where chance would give 50%.",
+            "Swap --distance-column and --similarity-column, or check the labels.",
+        )
+    elif not any(map(_had_threshold, figures.streams)):
+        # Accepting nothing has error rates too, but to rank them would mislead.
+        headline, *rest = (
+            "No threshold was found without the labels.",
+            _last_word(figures),
+            f"With the labels, the best threshold has {_result(figures, figures.rules['best_fixed'])}.",
+            *_given_thresholds(figures, but=None),
+        )
     elif figures.mode == "fit":
         headline, *rest = _of_a_fit(figures)
     else:
         headline, *rest = _of_a_replay(figures)
     return headline + "\n" + " ".join(rest)
+
+
+def _mean_auc(figures: Figures) -> float:
+    known = [(s.auc, s.judged) for s in figures.streams if s.auc is not None]
+    return sum(auc * judged for auc, judged in known) / sum(judged for _, judged in known)
+
+
+def _had_threshold(stream: StreamFigures) -> bool:
+    if stream.undecided:
+        return stream.undecided[stream.method] < stream.pairs - stream.judged_from
+    return stream.latest is not None and stream.latest.threshold is not None
 
 
 def _of_a_replay(figures: Figures) -> list[str]:
@@ -87,17 +116,6 @@ def _of_a_replay(figures: Figures) -> list[str]:
             f"The {loss.name} was {percent(loss.of(ours))}, with too few labels to say if adapting helped.",
             f"That is over {judged}, warm-up included. {best}",
             "To compare with a frozen threshold, lower --calibration-pairs or give --fixed.",
-        ]
-
-    streams = comparable(figures)
-    undecided = sum(s.undecided[s.method] for s in streams)
-    if undecided >= sum(s.pairs - s.judged_from for s in streams):
-        # Accepting nothing has error rates too, but to rank them would mislead.
-        return [
-            "No threshold was found without the labels.",
-            _last_word(figures),
-            best,
-            *_given_thresholds(figures),
         ]
 
     theirs, difference = figures.rules[figures.baseline], gain(figures, figures)
@@ -119,12 +137,12 @@ def _of_a_replay(figures: Figures) -> list[str]:
             f"The aim was {percent(target)}. Over {judged}, {figures.method} saw no label and had "
             f"{_result(figures, ours)}; {baseline} had {_result(figures, theirs)}."
         )
-    sentences += [best, *_given_thresholds(figures)]
-    if len(streams) > 1:
+    sentences += [best, *_given_thresholds(figures, but=figures.baseline)]
+    if len(streams := comparable(figures)) > 1:
         gains = [gain(figures, stream) for stream in streams]
         helped, hurt = sum(g > 0 for g in gains), sum(g < 0 for g in gains)
         sentences.append(f"Of {len(streams):,} streams, it clearly helped {helped:,} and hurt {hurt:,}.")
-    if undecided:
+    if undecided := sum(s.undecided[s.method] for s in streams):
         sentences.append(f"{counted(undecided, 'pair')} came before any threshold and count as no match;")
         sentences.append("--anchor or --initial-threshold would cover them.")
     return sentences
@@ -133,21 +151,14 @@ def _of_a_replay(figures: Figures) -> list[str]:
 def _of_a_fit(figures: Figures) -> list[str]:
     loss, ours = loss_for(figures.objective), figures.rules[figures.method]
     best = figures.rules["best_fixed"]
-    missing = sum(s.latest is None or s.latest.threshold is None for s in figures.streams)
-    if missing == len(figures.streams):
-        return [
-            "No threshold was found without the labels.",
-            _last_word(figures),
-            f"With the labels, the best threshold has {_result(figures, best)}.",
-            *_given_thresholds(figures),
-        ]
+    missing = sum(not _had_threshold(stream) for stream in figures.streams)
     sentences = [
         f"Fitted without labels: {percent(loss.of(ours))} {loss.name}, "
         f"against {percent(loss.of(best))} at best.",
         _last_word(figures),
         f"On {counted(figures.matches + figures.non_matches, 'labelled pair')}, that gives",
         f"{percent(ours.fmr)} false matches and {percent(ours.fnmr)} false non-matches.",
-        *_given_thresholds(figures),
+        *_given_thresholds(figures, but=None),
     ]
     if missing:
         sentences.append(f"Streams with no threshold ({missing:,}) count as accepting no pair.")
@@ -185,19 +196,16 @@ def _without_labels(figures: Figures) -> list[str]:
 def _last_word(figures: Figures) -> str:
     if len(figures.streams) == 1:
         return (
-            f"The {'fit' if figures.mode == 'fit' else 'last update'}: {standing(figures.streams[0].latest)}."
+            f"{'The fit' if figures.mode == 'fit' else 'At the end'}: {standing(figures.streams[0].latest)}."
         )
     return f"Streams by their last status: {tally_of_statuses(s.latest for s in figures.streams)}."
 
 
-def _given_thresholds(figures: Figures) -> list[str]:
-    """The user's own thresholds, but for the one that the headline already covers."""
-    return [
-        f"{name[0].upper()}{name[1:]} had {_result(figures, errors)}."
-        for rule, errors in figures.rules.items()
-        if rule != figures.baseline and (rule.startswith("fixed:") or rule in ("anchor", "margin"))
-        for name in [_describe(rule, errors)]
-    ]
+def _given_thresholds(figures: Figures, but: str | None) -> Iterator[str]:
+    """How the user's own thresholds did."""
+    for rule, errors in figures.rules.items():
+        if rule != but and rule.startswith(("fixed:", "anchor", "margin")):
+            yield f"{_describe(rule, errors).capitalize()} had {_result(figures, errors)}."
 
 
 def _describe(rule: str, errors: Errors) -> str:

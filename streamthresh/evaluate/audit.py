@@ -58,12 +58,12 @@ class _Labels:
 class LabelAudit:
     """Give it each accepted event, then ask for its warnings."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, *, order_matters: bool) -> None:
+        self._name, self._order_matters = name, order_matters
         self._streams: defaultdict[StreamId, _Labels] = defaultdict(_Labels)
         self.references = 0
         self._unreadable = 0
-        self._first_unreadable: list[str] = []
+        self.first_unreadable: list[str] = []
 
     def add(self, line: int, event: Event) -> None:
         if event.reference:
@@ -75,12 +75,16 @@ class LabelAudit:
         except ValueError as error:
             self._unreadable += 1
             if self._unreadable <= _SHOWN_LINES:
-                self._first_unreadable.append(f"{self._name}, line {line}: {error}")
+                self.first_unreadable.append(f"{self._name}, line {line}: {error}")
         else:
             self._streams[event.stream].add(event, labels)
 
-    def warnings(self, *, order_matters: bool) -> Iterator[str]:
-        yield from self._first_unreadable
+    @property
+    def has_labels(self) -> bool:
+        return any(all(labels.counts) for labels in self._streams.values())
+
+    def warnings(self) -> Iterator[str]:
+        yield from self.first_unreadable
         if self._unreadable:
             yield f"Labels that cannot be read: {counted(self._unreadable, 'row')}, kept as unlabelled."
         if backwards := [stream for stream, labels in self._streams.items() if labels.is_backwards]:
@@ -91,7 +95,9 @@ class LabelAudit:
                 f"score {way}, so this is a {other}, not a {kind}. Read it with --{other}-column "
                 "(or the labels are inverted)."
             )
-        if order_matters and (ordered := [s for s, labels in self._streams.items() if labels.is_sorted]):
+        if self._order_matters and (
+            ordered := [s for s, labels in self._streams.items() if labels.is_sorted]
+        ):
             yield (
                 f"The pairs are sorted by label{self._where(ordered)}, so the replay sees one class at "
                 "a time, unlike live traffic. Add --shuffle."

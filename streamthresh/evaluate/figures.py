@@ -35,6 +35,11 @@ class OverTime(msgspec.Struct, frozen=True):
     rules: dict[str, Series]
 
 
+class Drift(msgspec.Struct, frozen=True):
+    pairs_seen: int
+    ts: int | None
+
+
 class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     model: str | None
@@ -43,6 +48,7 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     labelled: int
     updates: int
     drifts: int
+    first_drifts: list[Drift]
     pairs_by_status: dict[str, int]
     latest: Update | None
     # The pairs that the stream's first threshold, had it stayed, would have decided the other way.

@@ -3,9 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
+from streamthresh.evaluate.figures import Drift
 from streamthresh.updates import Update
 
 _MAX_MOMENTS = 400
+_LISTED_DRIFTS = 10
 
 
 class Moment(NamedTuple):
@@ -26,6 +28,7 @@ class History:
         self.first_with_threshold: Update | None = None
         self.updates = 0
         self.drifts = 0
+        self.first_drifts: list[Drift] = []
         self._stride = 1
         self._pairs_by_status: Counter[str] = Counter()
 
@@ -35,6 +38,8 @@ class History:
         if self.first_with_threshold is None and update.threshold is not None:
             self.first_with_threshold = update
         self.drifts += update.drift
+        if update.drift and self.drifts <= _LISTED_DRIFTS:
+            self.first_drifts.append(Drift(update.pairs_seen, update.ts))
         rates = update.estimated.fmr, update.estimated.fnmr
         moment = Moment(update.pairs_seen, update.threshold, update.status == "ok", update.drift, *rates)
         if self.updates % self._stride:

@@ -188,7 +188,7 @@ def det_curve(pairs: Pairs, points: Sequence[tuple[str, Errors, str]]) -> Figure
     axes.plot(x[corners], y[corners], color=MUTED, lw=1.4)
     for (name, _, color), (fmr, fnmr), marker in zip(points, deviate(rates), "oDs^v", strict=False):
         size = 11 if color == OURS else 6.5  # so that it shows from under the others
-        axes.plot(fmr, fnmr, marker, color=color, mec="white", ms=size, clip_on=False, label=name)
+        axes.plot(fmr, fnmr, marker, color=color, mec="white", ms=size, clip_on=False, zorder=3, label=name)
     ticks = [tick for tick in _DET_TICKS if low <= tick <= high]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ndtri(ticks), [f"{tick * 100:g}" for tick in ticks])

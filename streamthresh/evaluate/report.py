@@ -1,6 +1,7 @@
 """Writes an evaluation as one self-contained web page."""
 
 import base64
+import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -71,19 +72,7 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
     drawn = drawn[: max(DRAWN_STREAMS, len(keys))]
     headline, details = figures.answer.split("\n")
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": percent, "number": number, "standing": standing, "counted": counted}
-    environment.filters["explained"] = explained
-    environment.filters["data_url"] = lambda svg: (
-        "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-    )
-    page = environment.get_template("report.html.j2").render(
+    page = _template().render(
         title=printable(title),
         version=__version__,
         figures=figures,
@@ -98,6 +87,32 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
     )
     with open_output(path) as file:
         file.write(page.encode())
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (counted, explained, number, percent, standing, _data_url, _utc, _with_flags)
+    environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
+    return environment.get_template("report.html.j2")
+
+
+def _data_url(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _utc(ts: int) -> str:
+    return str(np.datetime64(ts // 1000, "s")).replace("T", " ") + " UTC"
+
+
+def _with_flags(text: str) -> list[str]:
+    """Prose and command-line flags by turns, so that the page can set the flags as code."""
+    return re.split(r"(--[a-z][a-z-]*)", text)
 
 
 def _id(stream: StreamFigures) -> StreamId:
@@ -153,7 +168,7 @@ def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[P
             Picture("Scores over time", caption, plots.heat_map(ledger, baseline and baseline.threshold))
         )
         moments = ledger.histories[stream.method].moments
-        if stream.over_time:
+        if stream.over_time and len(stream.over_time.edges) > 2:
             caption = "Measured against the labels, which the adapting methods never saw."
             pictures.append(
                 Picture("Errors over time", caption, plots.rates_over_time(stream, figures.baseline))
@@ -169,7 +184,9 @@ def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[P
         start = stream.latest.pairs_seen - stream.latest.window if stream.latest else 0
         shown = ledger.recent[ledger.recent["position"] >= min(start, stream.pairs - 1)]
         weights, title = np.ones(len(shown)), f"The last {counted(len(shown), 'score')}"
-    caption = "With the last fit, its threshold and its interval. Far outliers are left out of the picture."
+    caption = "Far outliers are left out."
+    if stream.latest and stream.latest.interval:
+        caption = f"The band is the threshold's interval. {caption}"
     if stream.auc is None:
         return [*pictures, Picture(title, caption, plots.histogram(ledger, shown, weights, 10))]
 

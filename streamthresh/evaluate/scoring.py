@@ -39,6 +39,7 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         labelled=ledger.pairs - ledger.sample.seen[UNLABELLED],
         updates=history.updates,
         drifts=history.drifts,
+        first_drifts=history.first_drifts,
         pairs_by_status=dict(+history.pairs_by_status(ledger.pairs)) if mode == "replay" else {},
         latest=history.latest,
         changed_verdicts=_changed_verdicts(ledger, pairs) if mode == "replay" else None,

@@ -57,9 +57,9 @@ def choose_columns(chosen: dict[str, str], names: Sequence[str], example: Sequen
 
 def ask_for_score(names: Sequence[str], example: Sequence[str]) -> InputError:
     return InputError(
-        "which column holds the scores, and which way do they run? Give --distance-column C if a match "
-        "scores low, or --similarity-column C if it scores high, where C is a name or a position. "
-        + list_columns(names, example)
+        "which column holds the scores, and which way do they run?\n"
+        "Give --distance-column C if a match scores low, or --similarity-column C if it scores high.\n"
+        "C is a name or a position. " + list_columns(names, example)
     )
 
 
