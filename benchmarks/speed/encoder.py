@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from benchmarks.speed.timing import Row, interleaved
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from benchmarks.speed.timing import Row, interleaved
 from streamthresh.encoder import load_encoder, storage
 from streamthresh.encoder.examples import Identities
 from streamthresh.encoder.network import Network

@@ -7,8 +7,9 @@ import msgspec
 from streamthresh.encoder.recipe import TrainedMetric
 
 FORMAT_VERSION = 1
+MAX_SIZE = 1 << 20
 
-Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 20)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 

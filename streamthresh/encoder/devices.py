@@ -14,7 +14,7 @@ _EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
 def find_devices(kind: str) -> list[jax.Device]:
     """All local devices of a kind. For `auto` that is the best kind that JAX finds."""
     try:
-        return jax.local_devices(backend=None if kind == "auto" else kind)
+        return list(jax.local_devices(backend=None if kind == "auto" else kind))
     except RuntimeError as error:
         advice = f" If there is one, install streamthresh[{_EXTRAS[kind]}]." if kind in _EXTRAS else ""
         raise InputError(f"--device {kind}: JAX finds no such device.{advice} JAX says: {error}") from None

@@ -41,13 +41,17 @@ class Identities:
     def __len__(self) -> int:
         return len(self.items)
 
+    def __str__(self) -> str:
+        return f"{len(self):,} items of {len(np.unique(self.labels)):,} identities"
+
     def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
         """What to train on and what to hold out. Both parts hold matches and strangers."""
         _, identity, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
         repeated = np.flatnonzero(counts > 1)
         if len(repeated) >= OPEN_SET_IDENTITIES or np.sum(counts >= 4) < 2:
             if len(repeated) < 4:
-                raise InputError("too few examples: it takes two identities of four items, or four of two")
+                need = "two identities of four items, or four of two"
+                raise InputError(f"too few examples: {self}. It takes {need}")
             chosen = rng.permutation(repeated)[: _held_count(len(repeated), share)]
             held = np.isin(identity, chosen)
         else:
@@ -92,12 +96,15 @@ class LabelledPairs:
     def __len__(self) -> int:
         return len(self.items)
 
+    def __str__(self) -> str:
+        return f"{len(self.same):,} pairs, of which {self.same.sum():,} match"
+
     def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
         held = np.zeros(len(self.same), bool)
         for label in (True, False):
             rows = rng.permutation(np.flatnonzero(self.same == label))
             if len(rows) < 4:
-                raise InputError("too few examples: it takes four matching pairs and four that differ")
+                raise InputError(f"too few examples: {self}. It takes four that match and four that differ")
             held[rows[: _held_count(len(rows), share)]] = True
         return self._take(~held), self._take(held)
 

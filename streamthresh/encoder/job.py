@@ -15,6 +15,7 @@ from rich.progress import Progress
 from streamthresh.encoder import storage
 from streamthresh.encoder.devices import describe, find_devices
 from streamthresh.encoder.examples import Examples
+from streamthresh.encoder.images import takes_images
 from streamthresh.encoder.network import Network, embed_all
 from streamthresh.encoder.recipe import Recipe
 from streamthresh.encoder.training import train
@@ -48,10 +49,12 @@ def train_and_save(examples: Examples, recipe: Recipe, folder: Path, device: str
     devices = find_devices(device)[:1]
     rng = np.random.default_rng(recipe.seed)
     training, held_out = examples.split(recipe.held_out, rng)
+    shape = examples.items.shape[1:]
+    if takes_images(shape) and examples.items.max() <= 1:
+        log.warning("No value is above 1. Send inputs on that scale, and no image files, which run to 255")
     try:
         folder.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no training.
-        shape = examples.items.shape[1:]
-        log.info("Training on %d items of shape %s, on %s", len(training), shape, describe(devices))
+        log.info("Training on %s; input shape %s; on %s", training, shape, describe(devices))
         with jax.default_device(devices[0]):
             network = _train_with_progress(training, recipe)
             measured = _measure(network, held_out, recipe, rng)

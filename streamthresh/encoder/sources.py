@@ -1,5 +1,6 @@
 """Training data from disk: an `.npz`, a folder with a sub-folder per identity, or labelled events."""
 
+import io
 import logging
 import zipfile
 import zlib
@@ -8,10 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
+from streamthresh.encoder.description import MAX_SIZE
 from streamthresh.encoder.examples import Examples, Identities, LabelledPairs
-from streamthresh.encoder.images import choose_shape, open_image, takes_images, to_array
+from streamthresh.encoder.images import choose_shape, open_image, takes_images, to_array, within_limit
 from streamthresh.encoder.inputs import as_items, is_image, read_pairs, shape_of
 from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import Event
@@ -23,27 +25,40 @@ from streamthresh.files.text import counted
 
 log = logging.getLogger(__name__)
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+IMAGE_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP")
+_IMAGE_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in IMAGE_FORMATS}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".npy", ".xlsx", ".parquet", ".zip", ".tar"}
 _SHAPES = "(features,), (height, width) or (height, width, channels)"
 
 Shape = tuple[int, ...]
 
 
-def read_examples(path: Path, input_shape: Shape | None = None) -> Examples:
-    """Without `input_shape`, the data decide it."""
+def read_examples(path: Path, input_shape: Shape | None = None, encoding: str = Reading.encoding) -> Examples:
+    """Without `input_shape`, the data decide it. `encoding` is that of a file of events."""
     if path.is_dir():
         return _read_folder(path, input_shape)
     if path.suffix.lower() == ".npz":
         with _blaming(path):
             return _read_npz(path, input_shape)
-    return _read_events(path, input_shape)
+    if _TABLE_SUFFIXES & {suffix.lower() for suffix in path.suffixes[-2:]}:
+        raise InputError(
+            f"{display_name(path)}: expected an .npz, a folder of images, or JSON Lines of events"
+        )
+    return _read_events(path, input_shape, encoding)
 
 
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+        Image.DecompressionBombError,
+    ) as error:
         raise InputError(f"{display_name(path)}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -65,12 +80,16 @@ def _read_npz(path: Path, input_shape: Shape | None) -> Identities:
         raise InputError(
             f"y_train needs one identity for each of {len(items):,} items, not shape {labels.shape}"
         )
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise InputError(f"y_train[{np.isnan(labels).argmax()}] is NaN: every item needs an identity")
     return Identities(as_items(items), labels.ravel())
 
 
 def _check_shape(shape: Shape) -> Shape:
     if not 1 <= len(shape) <= 3 or 0 in shape:
         raise Refusal(Cause.WRONG_SHAPE, f"an item has shape {shape}; it must be {_SHAPES}")
+    if max(shape) > MAX_SIZE:
+        raise Refusal(Cause.TOO_LARGE, f"an item has shape {shape}; the limit is {MAX_SIZE:,} an axis")
     if len(shape) == 3 and shape[0] in (1, 3) and shape[2] > 4:
         raise Refusal(Cause.WRONG_SHAPE, f"an item has shape {shape}; its channels must come last")
     return shape
@@ -79,22 +98,24 @@ def _check_shape(shape: Shape) -> Shape:
 def _read_folder(folder: Path, input_shape: Shape | None) -> Identities:
     visible = [
         path
-        for path in sorted(folder.glob("*/**/*"))
+        for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")])
         if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
-    paths = [path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES]
+    paths = [path for path in visible if path.suffix.lower() in _IMAGE_SUFFIXES and path.parent != folder]
     if not paths:
-        raise InputError(f"{display_name(folder)}: expected a sub-folder of PNG or JPEG files per identity")
-    if others := len(visible) - len(paths):
-        log.warning(
-            "%s: left out %s not named .png, .jpg or .jpeg", display_name(folder), counted(others, "file")
-        )
+        raise InputError(f"{display_name(folder)}: expected a sub-folder of images per identity")
+    if others := sorted(set(visible) - set(paths)):
+        message = "Left out %s, such as %s: only images in sub-folders are read"
+        log.warning(message, counted(len(others), "file"), display_name(others[0]))
     if input_shape and not takes_images(input_shape):
         raise InputError(f"images cannot be given the shape {input_shape}: use 1, 3 or 4 channels, last")
 
     def opened(path: Path) -> Image.Image:
         with _blaming(path):
-            return open_image(path.read_bytes())
+            try:
+                return within_limit(Image.open(io.BytesIO(path.read_bytes()), formats=IMAGE_FORMATS))
+            except UnidentifiedImageError:
+                raise InputError(f"not an image in one of the formats {', '.join(IMAGE_FORMATS)}") from None
 
     shape = input_shape or choose_shape(map(opened, paths))
     items = np.empty((len(paths), *shape), np.uint8)
@@ -105,10 +126,10 @@ def _read_folder(folder: Path, input_shape: Shape | None) -> Identities:
     return Identities(items, np.array([path.relative_to(folder).parts[0] for path in paths]))
 
 
-def _read_events(path: Path, input_shape: Shape | None) -> LabelledPairs:
+def _read_events(path: Path, input_shape: Shape | None, encoding: str) -> LabelledPairs:
     bad_rows = BadRows(display_name(path))
     pairs, labels = [], []
-    for row in read_rows(path, Reading()):
+    for row in read_rows(path, Reading(encoding=encoding)):
         try:
             event_pairs, event_labels = _labelled_pairs(row.event, input_shape)
         except Refusal as refusal:

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -55,7 +56,7 @@ def load(folder: Path) -> EncoderModel:
 
 def _read_description(path: Path) -> Description:
     try:
-        text = path.read_bytes()
+        text = path.read_text(encoding="utf-8-sig")
         version = msgspec.json.decode(text, type=_Versioned).version
         if version > FORMAT_VERSION:
             raise InputError(
@@ -64,7 +65,7 @@ def _read_description(path: Path) -> Description:
         return msgspec.json.decode(text, type=Description)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; `streamthresh train` writes this file") from error
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
 
 
@@ -99,7 +100,7 @@ def _fill(network: Network, tensors: dict[str, Array], path: Path) -> None:
         weight.set_value(tensor)
 
 
-def _named_weights(network: Network) -> dict[str, nnx.Variable[Array]]:
+def _named_weights(network: Network) -> dict[str, nnx.Variable[Any]]:
     """The network's own variables, batch statistics included, under names such as `blocks.0.norm.mean`."""
     return {
         ".".join(map(str, path)): node

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
@@ -40,9 +41,10 @@ def train(
     optimizer = _optimizer(recipe)
 
     def batch_loss(weights: Any, statistics: Any, batch: Batch) -> tuple[jax.Array, Any]:
+        items, matches, strangers = map(jnp.asarray, batch)
         network = nnx.merge(graph, weights, statistics, copy=True)
-        distances = distance_matrix(network(batch.items, training=True), recipe.metric)
-        loss = LOSSES[recipe.loss](distances, batch.matches, batch.strangers, recipe.loss_margin)
+        distances = distance_matrix(network(items, training=True), recipe.metric)
+        loss = LOSSES[recipe.loss](distances, matches, strangers, recipe.loss_margin)
         return loss, nnx.state(network, nnx.BatchStat)
 
     @partial(jax.jit, donate_argnums=(0, 1, 2))
@@ -85,11 +87,11 @@ def _fit_scaling(items: Array, rng: np.random.Generator) -> Preprocessing:
     return Preprocessing(tuple(mean.tolist()), tuple(np.where(std > 0, std, 1).tolist()))
 
 
-def _initial_value(rng: np.random.Generator, path: jax.tree_util.KeyPath, blank: Any) -> Array:
+def _initial_value(rng: np.random.Generator, path: tuple[Any, ...], blank: Any) -> Array:
     """LeCun's normal for kernels, one for scales and variances, zero for biases and means."""
     name = path[-2].key
     if name == "kernel":
-        return rng.normal(0, math.prod(blank.shape[:-1]) ** -0.5, blank.shape).astype(np.float32)
+        return np.asarray(rng.normal(0, math.prod(blank.shape[:-1]) ** -0.5, blank.shape), np.float32)
     return np.full(blank.shape, name in ("scale", "var"), np.float32)
 
 

@@ -123,6 +123,11 @@ def test_a_bad_side_is_refused_with_its_cause(side, cause):
     assert refused.value.cause == cause
 
 
+def test_text_that_is_no_image_is_quoted():
+    with pytest.raises(Refusal, match=r"the text 'ann/1\.jpg' is not a PNG or JPEG image in base64"):
+        sent(["ann/1.jpg", B])
+
+
 def test_an_encoder_of_vectors_refuses_images():
     with pytest.raises(Refusal, match="not images") as refused:
         sent([image_text(A), image_text(B)], (24,))

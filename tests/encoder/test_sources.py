@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from streamthresh.encoder.sources import read_examples
 from streamthresh.errors import InputError
@@ -35,6 +36,8 @@ def test_an_npz_may_name_its_identities_in_a_column(tmp_path):
         ({"x_train": ITEMS, "y_train": LABELS[:5]}, "one identity for each of 6 items"),
         ({"x_train": ITEMS, "y_train": np.eye(6)}, "one identity for each of 6 items"),
         ({"x_train": ITEMS, "y_train": LABELS.astype(object)}, "allow_pickle=False"),
+        ({"x_train": ITEMS, "y_train": [0, 0, 1, np.nan, 2, 2]}, r"y_train\[3\] is NaN"),
+        ({"x_train": np.zeros((1, 2**20 + 1), bool), "y_train": [0]}, "the limit is 1,048,576"),
         ({"x_train": ITEMS * np.nan, "y_train": LABELS}, "finite"),
         ({"x_train": ITEMS.astype(str), "y_train": LABELS}, "must hold numbers"),
         ({"x_train": ITEMS[:0], "y_train": LABELS[:0]}, "must hold numbers"),
@@ -48,9 +51,10 @@ def test_an_unusable_npz_is_refused_by_name(tmp_path, arrays, message):
         read_examples(tmp_path / "data.npz")
 
 
-def test_a_file_that_is_no_npz_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"not an \.npz"):
-        read_examples(write_files(tmp_path, {"data.npz": b"text"}) / "data.npz")
+@pytest.mark.parametrize("name", ["data.npz", "data.csv", "data.csv.gz", "x.npy", "faces.zip"])
+def test_another_kind_of_file_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match=rf"{name}: (not|expected) an \.npz"):
+        read_examples(write_files(tmp_path, {name: b"text"}) / name)
 
 
 def test_each_sub_folder_is_an_identity(tmp_path, caplog):
@@ -59,12 +63,28 @@ def test_each_sub_folder_is_an_identity(tmp_path, caplog):
         "ann/older/2.PNG": ITEMS[1],
         "bob/1.png": ITEMS[2],
         ".trash/1.png": ITEMS[3],
+        "stray.png": ITEMS[4],
     }
     write_files(tmp_path, {name: image_bytes(item) for name, item in files.items()} | {"bob/notes.txt": b""})
     examples = read_examples(tmp_path)
     assert examples.labels.tolist() == ["ann", "ann", "bob"]
     np.testing.assert_array_equal(examples.items, ITEMS[:3])
-    assert "left out 1 file" in caplog.text
+    assert f"Left out 2 files, such as {tmp_path / 'bob/notes.txt'}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "format"), [("1.pgm", "PPM"), ("1.BMP", "BMP"), ("1.tif", "TIFF"), ("misnamed.jpg", "PNG")]
+)
+def test_a_folder_may_hold_the_formats_of_public_data_sets(tmp_path, name, format):
+    examples = read_examples(write_files(tmp_path, {f"s1/{name}": image_bytes(ITEMS[0], format)}))
+    np.testing.assert_array_equal(examples.items, ITEMS[:1])
+
+
+def test_a_folder_of_sideways_photos_gets_their_upright_shape(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    write_files(tmp_path, {"a/1.jpg": image_bytes(np.rot90(ITEMS[0]), "JPEG", exif=exif)})
+    assert read_examples(tmp_path).items.shape == (1, 4, 5)
 
 
 def test_a_folder_gets_its_commonest_size_shrunk_unless_a_shape_is_given(tmp_path):
@@ -79,7 +99,10 @@ def test_a_folder_gets_its_commonest_size_shrunk_unless_a_shape_is_given(tmp_pat
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a/1.png": b"text"}, r"1\.png: not a PNG or JPEG"),
+        ({"a/1.png": b"text"}, r"1\.png: not an image in one of the formats PNG"),
+        ({"a/1.tif": image_bytes(np.float32(ITEMS[0]), "TIFF")}, r"1\.tif: .* no fixed range"),
+        ({"a/1.pgm": b"P5 5000 5000 255 "}, r"1\.pgm: .* the limit is"),
+        ({"a/1.pgm": b"P5 50000 50000 255 "}, r"1\.pgm: .* limit"),
         ({"a/1.png": image_bytes(ITEMS[0])[:50]}, r"1\.png: an image cannot be decoded"),
         ({"1.png": image_bytes(ITEMS[0])}, "expected a sub-folder"),
     ],

@@ -90,6 +90,12 @@ def test_a_cut_or_missing_file_is_named(folder, name):
         storage.load(folder)
 
 
+def test_a_description_saved_on_windows_is_read(folder):
+    path = folder / "encoder.json"
+    path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert storage.load(folder).model_id == storage.load(SAVED_V1).model_id
+
+
 def test_weights_in_another_format_are_refused(folder):
     replace_weights(folder, b"\x80\x04}\x94.")  # The pickle of an empty dict.
     with pytest.raises(InputError, match=r"weights\.safetensors"):

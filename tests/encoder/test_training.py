@@ -49,6 +49,7 @@ def test_a_cnn_learns_from_a_folder(tmp_path, caplog):
     trained = train("digits")
     assert (trained["input_shape"], trained["margin"], trained["held_out"]["items"]) == ([8, 8], 0.5, 140)
     assert trained["held_out"]["balanced_error"] < 0.05
+    assert "1,260 items of 10 identities" in caplog.text
     assert "Step 150 of 150" in caplog.text
     assert_it_has_learned(tmp_path, normalized=True)
 
@@ -97,6 +98,12 @@ def test_bad_options_end_with_a_message_and_no_encoder(tmp_path, options, messag
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (tmp_path / "encoder/encoder.json").exists()
+
+
+def test_images_on_a_scale_of_one_are_warned_of(caplog):
+    np.savez("data.npz", x_train=random_bytes(40, 2, 2) / 255, y_train=np.arange(40) % 4)
+    train("data.npz --steps 1")
+    assert "no image files, which run to 255" in caplog.text
 
 
 @pytest.mark.parametrize("shape", [(10, 20), (10, 20, 3)])
