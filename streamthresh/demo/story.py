@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import rich
 
-from streamthresh.demo.scene import LIGHT, Traffic, make_scene
+from streamthresh.demo.scene import PHASE_PAIRS, Traffic, make_scene
 from streamthresh.demo.table import LABELLED_PAIRS, compare
 from streamthresh.encoder import load_encoder
 from streamthresh.encoder.job import train_and_save
@@ -28,6 +28,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TRAINING_STEPS = 400
+LEGEND = (
+    f"Frozen: set on the first {LABELLED_PAIRS:,} pairs with their labels; nobody is judged on those.\n"
+    "Best possible: each light's own threshold, chosen in hindsight."
+)
+RAW_CAVEAT = (
+    "This encoder's distances shrink with the light, which is when adapting pays.\n"
+    "Run with --normalize to see a drift that a frozen threshold survives."
+)
 
 
 def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Path | None) -> None:
@@ -41,9 +49,7 @@ def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Pat
     log.info("The encoder's error on held-out digits is %.1f%%", 100 * trained.held_out.balanced_error)
 
     pairs, settings = len(traffic.same), Settings()
-    log.info(
-        "Streaming %d unlabelled pairs of unseen digits as the light fades to %d%%", pairs, 100 * LIGHT[-1]
-    )
+    log.info("Streaming %d unlabelled pairs of unseen digits; the light drops every %d", pairs, PHASE_PAIRS)
     events = cast(list[Event], embed(list(traffic.events()), encoder)())
     pipeline = Pipeline(settings)
     if cluster is None:
@@ -56,6 +62,7 @@ def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Pat
     log.info("%d updates; drift flagged at pairs: %s", len(updates), drifts or "none")
 
     rich.print(compare(traffic, np.concatenate([pipeline.scores(event) for event in events]), updates))
+    rich.print(LEGEND if normalize else f"{LEGEND}\n{RAW_CAVEAT}")
     if report:
         _write_report(events, traffic, settings, report)
         log.info("Wrote %s", report)
