@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import sys
+import threading
 import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 8.0
+_GARBAGE_SECONDS = 10.0
 
 
 def _set_log_format(_: click.Context, __: click.Parameter, log_format: str) -> None:
@@ -114,12 +116,23 @@ def run(
     daemon = Daemon(cluster, config, settings, encoder, metrics_max_streams)
     # A commit takes the interpreter's lock from the busy loop dozens of times, and waits this long for each.
     sys.setswitchinterval(0.001)
-    # A poll makes thousands of short-lived objects, and no cycles.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    _collect_garbage_by_the_clock()
     registry = daemon.metrics.registry
     with serving(metrics_host, metrics_port, registry, daemon.health) if metrics_port else nullcontext():
         sys.exit(_run_until_signalled(daemon))
+
+
+def _collect_garbage_by_the_clock() -> None:
+    """A poll makes thousands of objects and no cycles. A failed connection makes few, and holds a socket."""
+
+    def keep_collecting() -> None:
+        while True:
+            time.sleep(_GARBAGE_SECONDS)
+            gc.collect()
+
+    gc.freeze()
+    gc.set_threshold(100_000)
+    threading.Thread(target=keep_collecting, name="garbage", daemon=True).start()
 
 
 def _run_until_signalled(daemon: "Daemon") -> int:

@@ -15,11 +15,10 @@ from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
 from kafka.producer.future import FutureRecordMetadata
 from kafka.structs import ConsumerGroupMetadata
 
-from streamthresh.daemon.config import DaemonConfig
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import Outbox
-from streamthresh.daemon.topics import MAX_MESSAGE_BYTES
-from streamthresh.kafka.cluster import Cluster, ClusterError
+from streamthresh.daemon.topics import MAX_MESSAGE_BYTES, Layout
+from streamthresh.kafka.cluster import Cluster, ClusterError, close_now
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +38,8 @@ class Committer:
     input. A new producer has none, and under the same id it aborts whatever the old one left open.
     """
 
-    def __init__(
-        self, cluster: Cluster, config: DaemonConfig, transactional_id: str, metrics: Metrics
-    ) -> None:
+    def __init__(self, cluster: Cluster, layout: Layout, transactional_id: str, metrics: Metrics) -> None:
+        config = layout.config
         self._timeout = config.commit_timeout
         self._metrics = metrics
         self._health = metrics.health
@@ -53,11 +51,11 @@ class Committer:
             # A dead instance's open transaction holds up readers for this long.
             transaction_timeout_ms=int(config.session_timeout * 1000),
             linger_ms=5,
-            batch_size=256 << 10,
+            # A topic's limit is on whole batches.
+            batch_size=min(256 << 10, *map(layout.largest_message, config.own_topics)),
             max_request_size=MAX_MESSAGE_BYTES,
             # A transaction often starts while the broker still closes the last, and must then ask again.
             retry_backoff_ms=10,
-            metrics_enabled=False,
         )
         try:
             self._producer.init_transactions()
@@ -105,10 +103,7 @@ class Committer:
             wait([in_flight], seconds)
 
     def close(self) -> None:
-        # `close` flushes first, and if that times out it raises and leaves the sender running.
-        self._producer._sender.force_close()
-        with suppress(KafkaTimeoutError):
-            self._producer.close(timeout=1)
+        close_now(self._producer)
 
     def _run(self, outbox: Outbox, membership: ConsumerGroupMetadata, outcome: Future[None]) -> None:
         try:

@@ -37,7 +37,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             # A fetch from idle partitions holds up all others to its broker, so it must not wait long.
             fetch_max_wait_ms=int(min(max(config.commit_interval * 250, 5), 500)),
             fetch_min_bytes=64 << 10,
-            metrics_enabled=False,
         )
         self.consumer.subscribe(config.sources, listener=self)
 
@@ -73,7 +72,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def committed(self, source: TopicPartition, seconds: float) -> int | None:
         """The group's offset, once no open transaction can still move it."""
-        offset: int | None = self.consumer.committed(source, timeout_ms=seconds * 1000)
+        offset: int | None = self.consumer.committed(source, timeout_ms=int(seconds * 1000))
         return offset
 
     def resume(self, offsets: Mapping[TopicPartition, int]) -> None:

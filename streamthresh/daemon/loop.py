@@ -223,12 +223,14 @@ class Loop:
             for source in task.offsets:
                 task.offsets[source] = consumer.position(source, timeout_ms=0) or task.offsets[source]
             positions |= task.offsets
+        was_in_reach = self._in_reach
         try:
             ends = consumer.end_offsets(list(positions), timeout_ms=2000)
         except KafkaTimeoutError:
-            log.warning("the brokers do not answer")
             self._in_reach = False
         else:
             self._in_reach = True
             self._metrics.lag = {source: max(ends[source] - positions[source], 0) for source in positions}
+        if self._in_reach != was_in_reach:
+            log.warning("the brokers %s", "answer again" if self._in_reach else "do not answer")
         self._next_survey = time.monotonic() + _SURVEY_SECONDS

@@ -64,7 +64,7 @@ class Recovery:
                 ends = scout.end_offsets(logs)
                 earliest = scout.beginning_offsets(group.sources(missing))
             with self.cluster.consumer(
-                max_poll_records=1 << 30, max_partition_fetch_bytes=8 << 20, fetch_max_wait_ms=50
+                max_poll_records=1 << 30, max_partition_fetch_bytes=2 << 20, fetch_max_wait_ms=50
             ) as reader:
                 for changelog in logs:
                     values = self._read(reader, changelog, ends[changelog])

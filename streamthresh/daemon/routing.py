@@ -27,7 +27,7 @@ class Passport(msgspec.Struct, array_like=True, gc=False):
     partition: int
     offset: int
     timestamp: int
-    metric: Metric | None = None
+    metric: Metric | None = None  # the encoder's, if one made the embeddings
     dimension: int | None = None  # of embeddings that were replaced by their distances
 
 
@@ -42,14 +42,11 @@ def wrap(record: ConsumerRecord, event: Event, layout: Layout, pipeline: Pipelin
     value = record.value
     if event.kind == "inputs":
         raise Refusal(Cause.NO_ENCODER, "an event with `inputs` needs --encoder")
-    if event.kind == "embeddings":
-        options = pipeline.settings.for_stream(event.stream)
-        if not options.cross_pairs:
-            passport.metric = event.metric or options.metric or "euclidean"
-            passport.dimension = event.values.shape[-1]
-            event = msgspec.structs.replace(event, kind="distance", values=pipeline.scores(event))
-        if passport.metric is not None:
-            value = encode(msgspec.structs.replace(event, same=None).to_fields(), binary=True)
+    if event.kind == "embeddings" and not pipeline.settings.for_stream(event.stream).cross_pairs:
+        passport.dimension = event.values.shape[-1]
+        event = msgspec.structs.replace(event, kind="distance", values=pipeline.scores(event))
+    if passport.metric or passport.dimension:
+        value = encode(msgspec.structs.replace(event, same=None).to_fields(), binary=True)
     topic = layout.config.topics.repartition
     headers = [*sendable(record.headers), (_HEADER, msgspec.json.encode(passport))]
     message = Message(topic, value, record.key, headers, layout.home(event.stream.key))
@@ -63,7 +60,7 @@ def unwrap(record: ConsumerRecord) -> Event:
     if passport is None:
         raise Refusal(Cause.INVALID, "only the daemon may write to its repartition topic")
     event = read_record(record.key, record.value, passport.timestamp, keyed=False)
-    event.metric = passport.metric
+    event.metric, event.dimension = passport.metric, passport.dimension
     return event
 
 

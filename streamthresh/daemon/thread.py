@@ -85,12 +85,12 @@ class Daemon:
 
     def _connect_until_stopped(self) -> None:
         transactional_id = f"{self._config.group}.{uuid.uuid4()}"
-        new_committer = partial(Committer, self._cluster, self._config, transactional_id, self.metrics)
         while not self._stop.is_set():
             self.health.beat(ready=False)
             try:
                 layout = prepare_topics(self._cluster, self._config)
                 recovery = Recovery(self._cluster, layout, self._settings, self.health, self._stop)
+                new_committer = partial(Committer, self._cluster, layout, transactional_id, self.metrics)
                 Loop(recovery, new_committer, self._encoder, self.metrics).run()
             except Stopped:
                 return

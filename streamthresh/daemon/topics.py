@@ -20,6 +20,8 @@ MAX_MESSAGE_BYTES = MAX_RECORD_BYTES + (1 << 20)
 _DAY_MS = 86_400_000
 # Kafka cleans closed segments only, so these close twice a day: what is forgotten must leave the disk.
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": _DAY_MS // 2, "max.compaction.lag.ms": _DAY_MS}
+# A restore reads all of the open segment, most of which is overwritten state.
+_SMALL_SEGMENTS = {"segment.bytes": 8 << 20}
 _LARGE = {"max.message.bytes": MAX_MESSAGE_BYTES}
 
 
@@ -55,7 +57,7 @@ def prepare_topics(cluster: Cluster, config: DaemonConfig) -> Layout:
     partitions = cluster.ensure_topic(config.input_topic)
 
     names = config.topics
-    aligned = {names.changelog: _COMPACTED | {"segment.bytes": 64 << 20}, names.control: _kept_for(7)}
+    aligned = {names.changelog: _COMPACTED | _SMALL_SEGMENTS, names.control: _kept_for(7)}
     if config.repartition:
         aligned[names.repartition] = _kept_for(1) | _LARGE
     single = {
