@@ -7,7 +7,6 @@ letters must be exactly those of one unbroken pipeline in memory.
 
 import random
 import signal
-import statistics
 import tempfile
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
+import numpy as np
 import psutil
 from rich.console import Console
 from rich.progress import track
@@ -83,7 +83,7 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
 
     with Broker() as broker, Site(broker, "soak", logs, partitions=6) as site:
         witness, *victims = (site.launch(*FLAGS) for _ in range(3))
-        memory, started = [], time.monotonic()
+        process, memory, files, started = psutil.Process(witness.process.pid), [], [], time.monotonic()
         with site.load(with_bad_records(mixed_traffic(KEYS, seed)), rate):
             for number, fault in enumerate(track(plan, "Faults", console=Console(stderr=True)), start=1):
                 which = chance.randrange(len(victims))
@@ -91,7 +91,8 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
                 time.sleep(max(started + 60 * minutes * number / faults - time.monotonic(), 0))
                 for instance in (witness, *victims):
                     instance.check()
-                memory.append(psutil.Process(witness.process.pid).memory_info().rss / 1e6)
+                memory.append(process.memory_info().rss / 1e6)
+                files.append(process.num_fds())
         click.echo(f"{faults} faults in {(time.monotonic() - started) / 60:.1f} minutes")
         for fault, count in Counter(plan).most_common():
             click.echo(f"  {count:3} {fault.__name__.replace('_', ' ')}")
@@ -105,11 +106,15 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
             "all as in an unbroken run"
         )
 
-    fifths = [statistics.median(memory[i * faults // 5 : (i + 1) * faults // 5]) for i in range(5)]
-    click.echo(f"Memory of the instance that never stopped, by fifths: {[round(each) for each in fifths]} MB")
+    megabytes = _by_fifths(memory)
+    click.echo(f"The instance that never stopped, by fifths: {megabytes} MB, {_by_fifths(files)} open files")
     # The first fifth fills the windows.
-    if fifths[-1] > (1 + MOST_GROWTH) * fifths[1]:
+    if megabytes[-1] > (1 + MOST_GROWTH) * megabytes[1]:
         raise click.ClickException("its memory is not flat")
+
+
+def _by_fifths(samples: list[float]) -> list[int]:
+    return [round(np.median(fifth)) for fifth in np.array_split(samples, 5)]
 
 
 def _replace(site: Site, victim: Instance) -> Instance:

@@ -30,6 +30,7 @@ from tests.broker import free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
 PACE = {"window": 1000, "refit_every": 100, "min_pairs": 100}
+PACE_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in PACE.items()]
 SETTINGS = Settings(Options(**PACE))
 BAD_RECORD = b"not JSON"
 SESSION_SECONDS = 4
@@ -37,6 +38,16 @@ SESSION_SECONDS = 4
 
 def distances(rng, count, shift=0.0):
     return shift + np.where(rng.random(count) < 0.4, rng.normal(0.3, 0.08, count), rng.normal(1, 0.15, count))
+
+
+def embeddings(count, seed=0):
+    rng = np.random.default_rng(seed)
+    return _apart(rng, distances(rng, count))
+
+
+def _apart(rng, values):
+    first = rng.normal(size=(len(values), 8))
+    return np.float32([first, first + values[:, None] / np.sqrt(8)])
 
 
 def mixed_traffic(keys, seed=0):
@@ -47,10 +58,7 @@ def mixed_traffic(keys, seed=0):
         index, count, shift = rng.integers(keys), rng.choice([1, 1, 7, 40]), 0.5 * (sent // 3000 % 2)
         values = distances(rng, count, shift)
         if index % 3 == 2:
-            first = rng.normal(size=(count, 8)).astype(np.float32)
-            fields = {
-                "embeddings": np.stack([first, first + np.float32(8**-0.5) * np.float32(values[:, None])])
-            }
+            fields = {"embeddings": _apart(rng, values)}
         else:
             fields = {"distance": values if count > 1 else values[0]}
         yield f"key-{index}", encode(fields | {"id": sent}, binary=sent % 2 == 0)
@@ -77,12 +85,8 @@ class Site:
         self.cluster.ensure_topic(
             self.input, partitions, {"retention.ms": "-1", "max.message.bytes": "20000000"}
         )
-        self._producer = self.cluster.producer(
-            linger_ms=20, max_request_size=20_000_000, metrics_enabled=False
-        )
-        self._reader = self.cluster.consumer(
-            max_poll_records=100_000, fetch_max_wait_ms=20, metrics_enabled=False
-        )
+        self._producer = self.cluster.producer(linger_ms=20, max_request_size=20_000_000)
+        self._reader = self.cluster.consumer(max_poll_records=100_000, fetch_max_wait_ms=20)
         self.admin = self.cluster.admin()
 
     def __enter__(self):
@@ -95,13 +99,14 @@ class Site:
         for client in (self._producer, self._reader, self.admin):
             client.close()
 
-    def send(self, value, key=None, topic=None, **details):
-        payload = encode(value) if isinstance(value, dict) else value
+    def send(self, value, key=None, topic=None, binary=False, **details):
+        payload = encode(value, binary) if isinstance(value, dict) else value
         key = key.encode() if isinstance(key, str) else key
         return self._producer.send(topic or self.input, payload, key, **details)
 
-    def send_distances(self, key, count, seed=0, **fields):
-        self.send({"distance": distances(np.random.default_rng(seed), count), **fields}, key)
+    def send_distances(self, key, count, seed=0, shift=0.0, model=None, **details):
+        values = distances(np.random.default_rng(seed), count, shift)
+        return self.send({"distance": values, "model": model}, key, **details)
 
     @contextmanager
     def load(self, traffic, per_second=100):
@@ -190,14 +195,18 @@ class Site:
         described = self.admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
         return {name: entry["value"] for name, entry in described["topic"][topic].items()}
 
-    def assert_as_if_unbroken(self, settings=SETTINGS):
-        """The updates and dead letters are those of one pipeline in memory, given the whole input topic."""
+    def unbroken(self, settings=SETTINGS):
+        """The updates and refusals of one pipeline in memory, given the whole input topic."""
         pipeline, updates, refused = Pipeline(settings), [], []
         for record in self.records(self.input):
             try:
                 updates += pipeline.add(read_record(record.key, record.value, record.timestamp, keyed=False))
             except Refusal:
                 refused.append((record.partition, record.offset))
+        return updates, refused
+
+    def assert_as_if_unbroken(self, settings=SETTINGS):
+        updates, refused = self.unbroken(settings)
         assert updates
         assert by_stream(self.updates()) == by_stream(updates), "the updates differ"
         letters = [(int(notes["partition"]), int(notes["offset"])) for _, notes in self.dead_letters()]
@@ -224,8 +233,7 @@ class Instance:
 
     def __init__(self, site, stem, flags):
         self.port, self.log, self._trigger = free_port(), stem.with_suffix(".log"), stem.with_suffix(".fault")
-        pace = [f"--{name.replace('_', '-')}={value}" for name, value in PACE.items()]
-        command = [sys.executable, "-m", "tests.daemon.launcher", self._trigger, "run", *pace]
+        command = [sys.executable, "-m", "tests.daemon.launcher", self._trigger, "run", *PACE_FLAGS]
         command += [
             "--bootstrap-servers",
             site.broker.servers,

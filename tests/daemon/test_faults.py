@@ -8,6 +8,7 @@ import signal
 import time
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from tests.broker import wait_until
@@ -135,6 +136,8 @@ def test_a_broker_that_is_down_at_start_restarts_and_hangs(own_broker, topic, tm
             instance.wait_for_work()
             own_broker.restart()
             instance.wait_for_work()
+            process = psutil.Process(instance.process.pid)
+            wait_until(lambda: process.num_fds() < 25, "the sockets of failed connections to close")
             instance.stop()
 
             instance = site.launch("--commit-timeout=10")

@@ -1,0 +1,72 @@
+"""A bad record goes to the dead-letter topic, and harms no neighbour."""
+
+import numpy as np
+from kafka.partitioner.default import murmur2
+
+from streamthresh.events import MAX_BATCH, MAX_RECORD_BYTES, encode
+
+BAD = [
+    ("tombstone", None),
+    ("malformed", b"not JSON"),
+    ("malformed", b""),
+    ("malformed", b"\x81\xa8dist"),
+    ("invalid", b'{"score": 0.5}'),
+    ("invalid", b'{"distance": "0.5"}'),
+    ("not_finite", b'{"distance": NaN}'),
+    ("not_finite", encode({"distance": np.array([0.5, np.inf])}, binary=True)),
+    ("wrong_shape", b'{"embeddings": [[1, 2], [1]]}'),
+    ("wrong_direction", b'{"similarity": 0.5}'),
+    ("wrong_dimension", b'{"embeddings": [[1, 2, 3], [3, 2, 1]]}'),
+    ("no_encoder", b'{"inputs": [[1, 2], [2, 1]]}'),
+    ("too_many_streams", b'{"distance": 0.5, "model": "another"}'),
+    ("too_large", encode({"distance": np.zeros(MAX_BATCH + 1, np.float16)}, binary=True)),
+    ("too_large", b'{"distance": 0.5, "deep": ' + b"[" * 100_000),
+    ("too_large", b'{"distance": 0.5}'.ljust(MAX_RECORD_BYTES + 1)),
+]
+
+
+def test_each_cause_is_named_and_the_record_is_kept_unchanged(site):
+    site.send({"embeddings": [[0, 0], [0, 1]]}, "gate")
+    receipts = []
+    for seed, (_, value) in enumerate(BAD):
+        receipts.append(site.send(value, "gate", headers=[("trace", b"7")], timestamp_ms=1000 + seed))
+        site.send_distances("gate", 100, seed)
+    site.run_to_the_end(max_streams=1)
+
+    letters = site.dead_letters()
+    assert [notes["cause"] for _, notes in letters] == [cause for cause, _ in BAD]
+    for seed, ((letter, notes), (_, value), receipt) in enumerate(zip(letters, BAD, receipts, strict=True)):
+        assert (letter.key, letter.value == value, letter.headers[0]) == (b"gate", True, ("trace", b"7"))
+        source = [notes[name] for name in ("topic", "partition", "offset", "timestamp")]
+        assert source == [site.input, "0", str(receipt.get().offset), str(1000 + seed)]
+        assert notes["message"]
+    assert site.updates()[-1].pairs_seen == 100 * len(BAD)
+
+
+def test_a_letter_may_leave_out_the_payload(site):
+    site.send(b'{"embeddings": [[0.125, 0.25]]}', "ann", headers=[("name", b"Ann")])
+    site.run_to_the_end(dead_letter_payload=False)
+    ((letter, notes),) = site.dead_letters()
+    assert (letter.key, letter.value) == (None, b"")
+    assert (notes["cause"], notes["offset"], notes["payload"]) == ("wrong_shape", "0", "omitted")
+    assert all(name.startswith("streamthresh.") for name, _ in letter.headers)
+
+
+def test_a_record_too_large_for_the_dead_letter_topic_does_not_block_the_input(site):
+    site.cluster.ensure_topic(f"{site.input}.dlq", 1, {"max.message.bytes": "5000"})
+    for size in (6000, *[3000] * 20):
+        site.send(b"x" * size)
+    site.run_to_the_end()
+    assert [len(letter.value) for letter, _ in site.dead_letters()] == [0] + [3000] * 20
+
+
+def test_on_several_partitions_a_record_needs_its_own_key_and_place(wide_site):
+    site, elsewhere = wide_site, ((murmur2(b"gate") & 0x7FFFFFFF) + 1) % 6
+    site.send({"distance": 0.5, "key": "gate"})
+    site.send({"distance": 0.5, "key": "lobby"}, "gate")
+    site.send({"distance": 0.5}, "gate", partition=elsewhere)
+    site.send_distances("gate", 100)
+    site.run_to_the_end()
+    refusals = [(notes["cause"], "--repartition" in notes["message"]) for _, notes in site.dead_letters()]
+    assert refusals == [("wrong_key", True)] * 3
+    assert [(update.key, update.pairs_seen) for update in site.updates()] == [("gate", 100)]

@@ -1,0 +1,176 @@
+"""What a daemon makes of the state and offsets that it finds."""
+
+import zlib
+
+import numpy as np
+import pytest
+from kafka import OffsetAndMetadata, TopicPartition
+
+from streamthresh.daemon.changelog import CHECKPOINT_KEY, Checkpoint, Snapshot, part_key
+from streamthresh.errors import InputError
+from streamthresh.updates import StreamId
+from tests.daemon.site import SETTINGS, by_stream, embeddings
+
+HOUR = 3_600_000
+
+
+def refusal_to_start(site, settings=SETTINGS, **options):
+    with pytest.raises(InputError) as caught, site.daemon(settings, **options) as daemon:
+        daemon.wait(120)
+    return str(caught.value)
+
+
+def test_changed_options_carry_the_state_over(site):
+    changes = [{}, {"window": 300, "refit_every": 50}, {"window": 5000, "method": "valley"}]
+    for seed, changed in enumerate(changes):
+        site.send_distances("gate", 1000, seed)
+        site.run_to_the_end(SETTINGS.replace(**changed))
+
+    updates = site.updates()
+    assert [update.seq for update in updates] == list(range(1, 41))
+    first_after = [(u.pairs_seen, u.status, u.method) for u in (updates[10], updates[30])]
+    assert first_after == [(1050, "ok", "auto"), (2100, "ok", "valley")]
+    assert updates[10].window == 300 < updates[-1].window
+
+
+@pytest.mark.parametrize(("name", "value"), [("dimension", 4), ("match_when", "above"), ("metric", "cosine")])
+def test_options_that_contradict_the_state_stop_the_daemon_and_lose_nothing(site, name, value):
+    site.send({"embeddings": embeddings(100)}, "gate")
+    site.run_to_the_end()
+    site.send({"embeddings": embeddings(100, seed=1)}, "gate")
+    message = refusal_to_start(site, SETTINGS.replace(**{name: value}))
+    assert all(word in message for word in ("'gate'", name, str(value)))
+    site.run_to_the_end()
+    site.assert_as_if_unbroken()
+
+
+def test_no_cross_pairs_erases_the_stored_embeddings(site):
+    def stored(pairs):
+        return any(pairs[1, -1].tobytes() in value for value in site.state().values())
+
+    first, second = embeddings(100), embeddings(100, seed=1)
+    site.send({"embeddings": first}, "quiet")
+    site.run_to_the_end()
+    assert stored(first)
+    site.send({"embeddings": second}, "busy")
+    site.run_to_the_end(SETTINGS.replace(cross_pairs=False))
+    assert not stored(first)
+    assert not stored(second)
+
+
+def test_an_idle_window_expires_by_record_time_and_the_stream_lives_on(site):
+    def send(key, hour, count=200):
+        site.send_distances(key, count, seed=hour, timestamp_ms=hour * HOUR)
+
+    options = {"expire_idle_after": 2 * 3600}
+    send("quiet", 1, count=1000)
+    send("busy", 1)
+    send("busy", 2)
+    site.run_to_the_end(**options)
+    send("busy", 3)
+    send("busy", 4)
+    site.run_to_the_end(**options)
+    assert sum(len(value) for (key, *_), value in site.state().items() if key == "quiet") < 2000
+    send("quiet", 5, count=100)
+    site.run_to_the_end(SETTINGS.replace(min_pairs=200), **options)
+
+    updates = by_stream(site.updates())
+    *_, before, after = updates["quiet", None]
+    assert (after.seq, after.pairs_seen, after.window) == (11, 1100, 100)
+    assert (before.status, after.status, after.threshold) == ("ok", "warming_up", before.threshold)
+    assert updates["busy", None][-1].window == 800
+
+
+def test_no_window_expires_unless_asked(site):
+    for hour in (1, 10_000):
+        site.send_distances("gate", 100, timestamp_ms=hour * HOUR)
+    site.run_to_the_end()
+    assert site.updates()[-1].window == 200
+
+
+def test_offsets_that_aged_out_are_reported_and_the_rest_is_counted(site, caplog):
+    site.send_distances("gate", 100)
+    site.run_to_the_end()
+    for seed in range(1, 5):
+        site.send_distances("gate", 100, seed).get()
+    site.admin.delete_records({TopicPartition(site.input, 0): 4})
+    daemon = site.run_to_the_end()
+
+    (error,) = [r.message for r in caplog.records if r.levelname == "ERROR" and "streamthresh" in r.name]
+    assert "offsets 1 to 3 were deleted" in error
+    assert daemon.metrics.registry.get_sample_value("streamthresh_aged_out_records_total") == 3
+    assert site.updates()[-1].pairs_seen == 200
+
+
+def test_a_group_whose_offsets_kafka_dropped_resumes_where_its_state_ends(site):
+    site.send_distances("gate", 150)
+    site.run_to_the_end()
+    site.admin.delete_groups([site.group])
+    assert site.committed() == {}
+    site.send_distances("gate", 150, seed=1)
+    site.run_to_the_end()
+    site.assert_as_if_unbroken()
+
+
+def test_an_operator_may_move_the_offsets_but_not_past_the_end(site, caplog):
+    def move_to(offset):
+        site.admin.alter_group_offsets(site.group, {TopicPartition(site.input, 0): OffsetAndMetadata(offset)})
+
+    site.send_distances("gate", 100)
+    site.run_to_the_end()
+    site.send_distances("skipped", 100)
+    site.send_distances("gate", 100, seed=1).get()
+    move_to(99)
+    assert "ends before the group's offset 99" in refusal_to_start(site)
+    move_to(2)
+    site.run_to_the_end()
+    assert "resumes at offset 2; its state ends at 1" in caplog.text
+    assert [(update.key, update.seq) for update in site.updates()] == [("gate", 1), ("gate", 2)]
+
+
+def test_keys_may_not_move_away_from_their_state(wide_site):
+    site = wide_site
+    for key in ("gate", "lobby", "yard"):
+        site.send_distances(key, 100, partition=zlib.crc32(key.encode()) % 6)
+    site.run_to_the_end(partitioner="crc32")
+    assert len(site.updates()) == 3
+    assert "stored under another --partitioner" in refusal_to_start(site)
+    site.admin.create_partitions({site.input: 7})
+    assert "has 7 partitions" in refusal_to_start(site, partitioner="crc32")
+
+
+def test_a_changelog_that_would_lose_state_is_refused(site):
+    site.cluster.ensure_topic(f"{site.group}.changelog")
+    assert "cleanup.policy=delete" in refusal_to_start(site)
+
+
+def test_the_changelog_of_format_version_1_is_read():
+    stream = StreamId("gate/7", None)
+    snapshot = Snapshot.of(
+        {
+            b'[null,null,"checkpoint"]': b'{"version":1,"offsets":{"pairs":12},"idle_clock":5000}',
+            b'["gate/7",null,"seen"]': b"4000",
+            b'["gate/7",null,"d0"]': b"a page",
+        }
+    )
+    assert snapshot == Snapshot(
+        Checkpoint(1, {"pairs": 12}, 5000), {stream: {"d0": b"a page"}}, {stream: 4000}
+    )
+    assert part_key(stream, "d0") == b'["gate/7",null,"d0"]'
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        (CHECKPOINT_KEY, b'{"version": 2}', "format version 2"),
+        (b"gate", b"{}", "streamthresh did not write"),
+        (b"\xff", b"{}", "streamthresh did not write"),
+        (b'["gate",null,"d0"]', np.ones(9).tobytes(), "is damaged"),
+    ],
+)
+def test_a_changelog_that_cannot_be_read_is_named(site, key, value, message):
+    site.cluster.ensure_topic(topic := f"{site.group}.changelog", 1, {"cleanup.policy": "compact"})
+    site.send(value, key, topic).get()
+    refusal = refusal_to_start(site)
+    assert f"{topic}[0]" in refusal
+    assert message in refusal
