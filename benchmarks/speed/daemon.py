@@ -79,6 +79,7 @@ def images(cluster: Cluster) -> Row:
     from streamthresh.encoder.training import train
 
     pairs = np.random.default_rng(0).integers(256, size=(2, IMAGES, *IMAGE_SHAPE), dtype=np.uint8)
+    pairs[1, ::3, 2:] = pairs[0, ::3, 2:]  # every third pair is a match, alike but for two rows of pixels
     topic = binary_backlog(cluster, _batches("inputs", pairs))
     with tempfile.TemporaryDirectory() as folder:
         recipe, saved = Recipe(steps=10), Path(folder, "encoder")

@@ -1,6 +1,5 @@
-"""kafka-python's network layer, with two repairs."""
+"""kafka-python's network layer, made to give up where trying again cannot help."""
 
-import socket
 import ssl
 from typing import Any
 
@@ -8,8 +7,6 @@ from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError, Un
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
-
-_READ_BYTES = 256 << 10
 
 
 def open_network(**config: Any) -> KafkaNetClient:
@@ -19,7 +16,7 @@ def open_network(**config: Any) -> KafkaNetClient:
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Gives up at a refused login or an untrusted broker, which the library retries and calls a timeout."""
+    """The library retries a refused login or an untrusted broker, and in the end calls it a timeout."""
 
     _refusal: BaseException | None = None
 
@@ -38,23 +35,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            transport = await super()._build_transport(*args, **kwargs)
+            return await super()._build_transport(*args, **kwargs)
         except KafkaConnectionError as error:
             if isinstance(error.__context__, ssl.SSLCertVerificationError):
                 self._refusal = error
             raise
-        transport._sock = _LargeReads(transport._sock)
-        return transport
-
-
-class _LargeReads:
-    """The library reads 4 KiB at a time, and after each read waits for a busy thread to give up the GIL."""
-
-    def __init__(self, sock: socket.socket) -> None:
-        self._sock = sock
-
-    def recv(self, _: int) -> bytes:
-        return self._sock.recv(_READ_BYTES)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._sock, name)
