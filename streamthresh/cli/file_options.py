@@ -29,6 +29,14 @@ def _encoding(ctx: click.Context, _: click.Parameter, name: str) -> str:
     return name
 
 
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    default="utf-8-sig",
+    callback=_encoding,
+    help="The text's encoding, if not UTF-8.",
+)
+
 _OPTIONS = [
     click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)),
     click.option(
@@ -50,13 +58,7 @@ _OPTIONS = [
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if it is not clear."
     ),
-    click.option(
-        "--encoding",
-        metavar="NAME",
-        default="utf-8-sig",
-        callback=_encoding,
-        help="The text's encoding, if not UTF-8.",
-    ),
+    encoding_option,
     click.option("--strict", is_flag=True, help="Stop at the first bad row, instead of skipping it."),
     click.option(
         "--bad-rows", type=OUTPUT, metavar="OUT", help="List every skipped row here, as JSON Lines."

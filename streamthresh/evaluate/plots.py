@@ -144,7 +144,7 @@ def histogram(ledger: Ledger, pairs: Pairs, weights: Floats, width: float) -> Fi
     figure = Figure(figsize=(width, 3.3))
     axes = figure.subplots()
     scores, latest = _scores(ledger, pairs), ledger.histories[ledger.options.method].latest
-    edges = _bin_edges(scores, min(max(len(pairs) // 30, 15), 70), [latest and latest.threshold])
+    edges = _bin_edges(scores, min(max(len(pairs) // 30, 15), 70), [latest.threshold] if latest else [])
     below = np.zeros(len(edges) - 1)
     for label, (name, color) in _CLASSES.items():
         if (chosen := pairs["label"] == label).any():

@@ -161,13 +161,11 @@ def _overview(figures: Figures, rows: list[StreamRow]) -> bytes | None:
 
 def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[Picture]:
     pictures, pairs = [], ledger.sample.pairs()
-    baseline = stream.rules.get(figures.baseline or "")
+    frozen = stream.rules[figures.baseline].threshold if figures.baseline in stream.rules else None
     if figures.mode == "replay":
         caption = "Darker is more pairs. Each pair is judged by the threshold in force before it arrived."
-        pictures.append(
-            Picture("Scores over time", caption, plots.heat_map(ledger, baseline and baseline.threshold))
-        )
-        moments = ledger.histories[stream.method].moments
+        pictures.append(Picture("Scores over time", caption, plots.heat_map(ledger, frozen)))
+        moments = ledger.histories[ledger.options.method].moments
         if stream.over_time and len(stream.over_time.edges) > 2:
             caption = "Measured against the labels, which the adapting methods never saw."
             pictures.append(

@@ -38,7 +38,7 @@ def find_column(column: str, names: Sequence[str]) -> int | None:
 
 def choose_columns(chosen: dict[str, str], names: Sequence[str], example: Sequence[str]) -> dict[str, int]:
     """The index of each field that has a column: the chosen one, else the one with the field's name."""
-    indices = {}
+    indices: dict[str, int] = {}
     for field, column in chosen.items():
         if (index := find_column(column, names)) is None:
             raise InputError(f"there is no column {quoted(column)}. {list_columns(names, example)}")
@@ -47,8 +47,8 @@ def choose_columns(chosen: dict[str, str], names: Sequence[str], example: Sequen
         indices[field] = index
     has_score = any(field in chosen for field in SCORE_FIELDS)
     for field in OTHER_FIELDS if has_score else SCORE_FIELDS + OTHER_FIELDS:
-        if field not in indices and (index := find_column(field, names)) not in (None, *indices.values()):
-            assert index is not None
+        index = None if field in indices else find_column(field, names)
+        if index is not None and index not in indices.values():
             indices[field] = index
     if sum(field in indices for field in SCORE_FIELDS) != 1:
         raise ask_for_score(names, example)

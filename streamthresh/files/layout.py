@@ -23,6 +23,8 @@ class Layout(NamedTuple):
     # The header's line, if there is one. The rows start after it, or else at `first_line`.
     header_line: int | None
     first_line: int
+    # The header had one name too few, which was taken to be the first column's.
+    implied_index: bool = False
 
 
 def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, list[str] | Refusal]]:
@@ -81,33 +83,38 @@ def _try(head: Sequence[Line], delimiter: str, wanted: set[str]) -> tuple[tuple[
     first_line, example = next((line, cells) for line, cells in numeric if len(cells) == width)
     regular = 2 * count > sum(line >= first_line for line, _ in rows)
 
-    named, header = False, None
+    # R and pandas leave out the name of the index. A delimiter that ends every row is something else.
+    may_have_index = delimiter in "\t " and any(cells[-1] for _, cells in numeric if len(cells) == width)
+    named, layout = False, Layout(delimiter, [""] * width, None, first_line)
     for line, cells in rows:
-        names = _as_header(cells, delimiter, width)
+        names = _without_comment_mark(cells, width)
+        if implied_index := may_have_index and len(names) == width - 1 > 1:
+            names = ["", *names]
         if not fits(names, example):
             continue
-        if wanted.intersection(map(plain, names)):
-            named, header = True, (line, names)
+        named = not wanted.isdisjoint(map(plain, names))
+        if named or (line < first_line and not any(map(is_number, names))):
+            layout = Layout(delimiter, names, line, line + 1, implied_index)
+        if named:
             break
-        if line < first_line and not any(map(is_number, names)):
-            header = line, names
-    if example == ["", *map(str, range(width - 1))]:  # What pandas calls columns that have no names.
-        header = first_line, example
+    if layout.header_line is None and _is_numbering(example, numeric[-1][1]):
+        layout = layout._replace(first_line=first_line + 1)
+    return (named, regular, layout.header_line is not None, width > 1), layout
 
-    line, names = header or (0, [""] * width)
-    layout = Layout(delimiter, names, line or None, line + 1 if header else first_line)
-    return (named, regular, header is not None, width > 1), layout
+
+def _is_numbering(cells: list[str], later: list[str]) -> bool:
+    """Whether the cells are 0, 1, 2..., as pandas heads columns with no names, and no row of scores."""
+    numbers = cells[1:] if cells[0] == "" else cells
+    return numbers == list(map(str, range(len(numbers)))) and (cells[0] == "" or "." in "".join(later))
 
 
 def is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith("# ")
 
 
-def _as_header(cells: list[str], delimiter: str, width: int) -> list[str]:
-    # NumPy writes its header as a comment.
-    names = cells[1:] if cells[0] == "#" and len(cells) > width else [cells[0].lstrip("# "), *cells[1:]]
-    # R and pandas leave out the name of the index.
-    return ["", *names] if delimiter in "\t " and len(names) == width - 1 > 1 else names
+def _without_comment_mark(cells: list[str], width: int) -> list[str]:
+    """NumPy writes its header as a comment."""
+    return cells[1:] if cells[0] == "#" and len(cells) > width else [cells[0].lstrip("# "), *cells[1:]]
 
 
 def _weigh_decimal_commas(head: Sequence[Line], layout: Layout, reading: Reading) -> Layout:

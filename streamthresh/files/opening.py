@@ -68,12 +68,13 @@ def check_outputs(outputs: Iterable[Path | None], source: Path | None = None) ->
     for one, other in combinations(paths, 2):
         if _is_same_file(one, other):
             raise InputError(f"two outputs would both go to {printable(str(one))}")
-    for path in paths:
+    if source:
         # Either standard stream may be a redirected file.
-        written = Path("/dev/stdout") if path == STANDARD_STREAM else path
         read = Path("/dev/stdin") if source == STANDARD_STREAM else source
-        if read and os.path.isfile(written) and _is_same_file(written, read):  # noqa: PTH113
-            raise InputError(f"{display_name(written)} is the input; give the output another name")
+        for path in (*paths, Path("/dev/stdout")):
+            if path != STANDARD_STREAM and _is_same_file(path, read) and read.is_file():
+                raise InputError(f"{display_name(path)} is the input; give the output another name")
+    for path in paths:
         if path != STANDARD_STREAM and not os.access(
             path if os.access(path, os.F_OK) else path.parent, os.W_OK
         ):

@@ -85,16 +85,15 @@ class BadRows:
             raise InputError(f"{self.name}: there are no pairs in it")
         raise InputError(f"{self.first[0]} (no row is usable; {self.causes.total():,} tried)")
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, hint: str = "; --bad-rows OUT lists them all") -> Iterator[str]:
         yield from self.first
         if skipped := self.causes.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.most_common())
             unlisted = skipped > len(self.first) and not self._listing
-            hint = "; --bad-rows OUT lists them all" if unlisted else ""
-            yield f"{self.name}: skipped {counted(skipped, 'bad row')} ({causes}){hint}"
+            yield f"{self.name}: skipped {counted(skipped, 'bad row')} ({causes}){hint if unlisted else ''}"
 
     def conclude(self, accepted: int) -> None:
-        """Both of the above, for callers that have only a log to warn in."""
+        """Both of the above, for commands that have no --bad-rows."""
         self.require_some(accepted)
-        for warning in self.warnings():
+        for warning in self.warnings(hint=""):
             log.warning("%s", warning)

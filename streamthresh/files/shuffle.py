@@ -50,7 +50,7 @@ def _single_pairs(event: Event) -> Iterator[dict[str, Any]]:
         return
     per_pair = [name for name in ("same", "subject") if isinstance(fields.get(name), list)]
     for index in range(event.size):
-        pair = {event.kind: event.values[:, index] if event.kind == "embeddings" else event.values[index]}
+        values = event.values[:, index] if event.kind == "embeddings" else event.values[index]
         # Labels that do not line up with the pairs stay unreadable.
-        pair |= {name: fields[name][index] if len(fields[name]) == event.size else [] for name in per_pair}
-        yield fields | pair
+        own = {name: fields[name][index] if len(fields[name]) == event.size else [] for name in per_pair}
+        yield fields | own | {event.kind: values}

@@ -11,7 +11,7 @@ import msgspec
 
 from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import Event, decode
-from streamthresh.files.cells import decimal_mark, parse_number, parse_time
+from streamthresh.files.cells import decimal_mark, is_number, parse_number, parse_time
 from streamthresh.files.columns import SCORE_FIELDS, choose_columns, plain
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
 from streamthresh.files.layout import Layout, find_layout, fits, is_comment, split_rows
@@ -36,9 +36,11 @@ def read_table(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[R
         layout = find_layout(head, reading)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    title = [line for line, text in head if line < (layout.header_line or layout.first_line) and text.strip()]
-    if title:
-        log.info("%s: ignoring %s above the table, from line %d", name, counted(len(title), "line"), title[0])
+    if title := [line for line in head if line[0] < (layout.header_line or layout.first_line)]:
+        table = f"{counted(len(title), 'line')} above the table of {counted(len(layout.names), 'column')}"
+        log.info("%s: ignoring %s, starting with %s", name, table, quoted(title[0][1].strip()))
+    if layout.implied_index:
+        log.info("%s: the header is one name short, so the first column is taken for an index", name)
 
     head = [line for line in head if line[0] >= layout.first_line]
     parser = RowParser(name, layout, [cells for _, cells in _checked_rows(iter(head), layout)], reading)
@@ -74,8 +76,10 @@ class RowParser:
         self._kind = next(field for field in SCORE_FIELDS if field in columns)
         self._score = columns.pop(self._kind)
         self._certain = reading.decimal is not None
-        usual = "," if layout.delimiter == ";" and any("," in row[self._score] for row in rows) else "."
-        self._decimal = reading.decimal or decimal_mark(row[self._score] for row in rows) or usual
+        scores = [row[self._score] for row in rows]
+        # Semicolons suggest decimal commas, and then 1.234 beside 987 may well be a thousand.
+        usual = "," if layout.delimiter == ";" and any("." not in s and is_number(s) for s in scores) else "."
+        self._decimal = reading.decimal or decimal_mark(scores) or usual
         self._others = [
             (field, index, _CELL_READERS.get(field) or partial(_text, field))
             for field, index in columns.items()

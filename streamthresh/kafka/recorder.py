@@ -67,7 +67,8 @@ class Recorder:
 
     def polls(self) -> Iterator[list[Record]]:
         """The span's records, a poll at a time. Empty polls let the caller stop."""
-        last_progress, positions = time.monotonic(), {}
+        last_progress = time.monotonic()
+        positions: dict[TopicPartition, int] = {}
         while True:
             self._settle_ends()
             previous, positions = positions, {p: self._consumer.position(p) for p in self._partitions}

@@ -78,6 +78,10 @@ def test_the_answer_follows_the_figures(figures):
     assert evaluate(*_BEFORE).answer.startswith("Adapting made no clear difference")
     assert evaluate(*_BEFORE, options=Options(max_threshold=0.3)).answer.startswith("Adapting hurt")
     assert "too few labels" in evaluate(DISTANCES[:900], SAME[:900]).answer
+    assert "The training margin had" in figures.answer
+    assert evaluate(*_BEFORE, kind="similarity").answer.startswith("The scores run the wrong way round")
+    never = Options(refit_every=5000, objective="fmr:0.01")
+    assert evaluate(*_BEFORE, options=never).answer.startswith("No threshold was found")
     assert "one class only" in evaluate(DISTANCES[:900], np.ones(900, bool)).answer
 
 
@@ -88,6 +92,7 @@ def test_without_labels_it_says_what_adapting_changed():
     (stream,) = figures.streams
     assert sum(stream.pairs_by_status.values()) == 8000
     assert stream.drifts >= 1
+    assert 3000 < stream.first_drifts[0].pairs_seen < 4000
     assert 1000 < stream.changed_verdicts < 2500
 
 

@@ -69,6 +69,13 @@ def test_without_labels(report):
     assert "DET curve" not in page.pictures
 
 
+def test_drifts_are_dated(report):
+    halves = enumerate([DISTANCES, DISTANCES + 0.5])
+    page, _ = report([{"distance": half.tolist(), "ts": 1772438400000 + n * 60_000} for n, half in halves])
+    assert "(2026-03-02 08:01:00 UTC)" in page.text
+    assert "drift" in page.pictures["Scores over time"]
+
+
 def test_of_a_fit(report):
     page, _ = report([{"distance": DISTANCES.tolist(), "same": SAME.tolist()}], command="fit")
     assert page.pictures.keys() == {"All the scores", "DET curve"}

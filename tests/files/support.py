@@ -1,11 +1,14 @@
 """Made-up scores, and the command line run in this process."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
 
 from streamthresh.cli import main
+
+VERSION_1 = Path(__file__).with_name("recording-v1.jsonl")
 
 
 def run(*arguments, stdin=None, status=0):

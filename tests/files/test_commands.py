@@ -1,6 +1,8 @@
 import gzip
+import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -9,12 +11,15 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from streamthresh.errors import Cause, Refusal
 from streamthresh.events import from_fields
-from streamthresh.files.rows import Row
+from streamthresh.files.rows import BadRows, Reading, Row
 from streamthresh.files.shuffle import shuffled
+from streamthresh.files.source import Source
 from tests.files.support import json_lines, labelled_distances, run, write_events, write_table
 
 DISTANCES, SAME = labelled_distances(2200)
+PROGRAM = (sys.executable, "-m", "streamthresh")
 REPLAY = ("--updates", "-", "--refit-every", 500)
 
 
@@ -92,6 +97,64 @@ def test_outputs_that_cannot_be_written(table, tmp_path):
     out = tmp_path / "out"
     assert "both" in run("replay", table, "--updates", out, "--report", out, status=2).stderr
     assert "folder" in run("replay", table, "--report", out / "report.html", status=2).stderr
+
+
+def test_a_mistyped_column_keeps_the_earlier_updates(table, tmp_path):
+    (out := tmp_path / "updates.jsonl").write_text("earlier")
+    run("replay", table, "--distance-column", "typo", "--updates", out, status=2)
+    assert out.read_text() == "earlier"
+
+
+def test_the_input_is_not_appended_to(table):
+    before = table.read_bytes()
+    with table.open("ab") as same_file:
+        done = subprocess.run([*PROGRAM, "fit", table], stdout=same_file, stderr=subprocess.PIPE)
+    assert (done.returncode, table.read_bytes()) == (2, before)
+    assert b"is the input" in done.stderr
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "closed pipe"])
+def test_a_live_pipe_is_answered_at_once_and_ends_without_a_traceback(ending):
+    event = json.dumps({"distance": DISTANCES[:500].tolist()}).encode() + b"\n"
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*PROGRAM, "replay", "-", *map(str, REPLAY)], bufsize=0, **pipes) as process:
+        process.stdin.write(event)
+        assert json.loads(process.stdout.readline())["pairs_seen"] == 500
+        if ending == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
+            process.stdin.write(event)
+        assert process.stderr.read().strip() == (b"Aborted!" if ending == "Ctrl-C" else b"")
+    assert process.returncode == 1
+
+
+def test_inputs_are_embedded_in_order_and_keep_their_lines(tmp_path):
+    class Doubler:
+        model_id, metric = "doubler", "euclidean"
+
+        def read(self, sides):
+            if sides[0] == [300]:
+                raise Refusal(Cause.WRONG_SHAPE, "not this one")
+            return np.array(sides, float)[:, None]
+
+        def submit(self, pairs):
+            return lambda: 2 * np.concatenate(pairs, axis=1)
+
+    path = write_events(tmp_path / "events.jsonl", [{"inputs": [[n], [0]]} for n in range(1, 601)])
+    source = Source(path, Reading(), BadRows("events"))
+    fed = source.feed(source.rows(Doubler()), lambda event: event.values[0].item())
+    assert [(line, value) for line, _, value in fed] == [(n, 2 * n) for n in range(1, 601) if n != 300]
+    assert source.bad_rows.first == ["events, line 300: not this one"]
+
+
+def test_the_summary_says_what_was_read_and_what_to_do_next(table, tmp_path):
+    assert "--report OUT.html" in run("fit", table).stderr
+    assert "% balanced error" in run("fit", table, "--label-column", "same").stderr
+    path = write_events(tmp_path / "e.jsonl", [{"distance": 1}, {"distance": [2, 3], "reference": True}])
+    summary = run("replay", path).stderr
+    assert "1 pair and 2 reference pairs" in summary
+    assert "use `streamthresh fit`" in summary
 
 
 def test_labels_show_a_wrong_direction(table):

@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
+from kafka.admin import ConfigResource, ConfigResourceType
 
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import decode, encode
@@ -16,9 +16,8 @@ from streamthresh.files.reader import read_rows
 from streamthresh.files.recording import from_blob
 from streamthresh.files.rows import Reading
 from streamthresh.options import Options, Settings
-from tests.files.support import json_lines, labelled_distances, run, write_events
+from tests.files.support import VERSION_1, json_lines, labelled_distances, run, write_events
 
-VERSION_1 = Path(__file__).with_name("recording-v1.jsonl")
 START = 1704067200000
 
 
@@ -51,13 +50,20 @@ def test_version_1_reads_as_the_daemon_would_read_its_topic():
     assert outcomes(repartition=True) == [*keyed, ("default", 1, START + 3)]
 
 
+def test_a_recording_survives_sorted_fields_and_being_joined(tmp_path):
+    lines = [json.dumps(entry, sort_keys=True) + "\n" for entry in json_lines(VERSION_1.read_text())]
+    (tmp_path / "twice").write_text("".join(lines * 2))
+    once, twice = ([r.recorded for r in read_rows(p, Reading())] for p in (VERSION_1, tmp_path / "twice"))
+    assert twice == once * 2
+
+
 def test_a_newer_recording_is_refused(tmp_path):
     path = write_events(tmp_path / "new.jsonl", [{"streamthresh_recording": 2}])
     with pytest.raises(InputError, match="line 1: this recording has version 2"):
         list(read_rows(path, Reading()))
 
 
-def test_produce_then_record_loses_nothing(kafka, tmp_path):
+def test_produce_then_record_loses_nothing(kafka, broker, topic, tmp_path):
     assert "Sent 6 records" in kafka("produce", VERSION_1).stderr
     out = tmp_path / "again.jsonl.gz"
     kafka("record", out)
@@ -65,6 +71,9 @@ def test_produce_then_record_loses_nothing(kafka, tmp_path):
     assert json_lines(again)[0]["partitions"] == 2
     assert records(again) == records(VERSION_1.read_text())
     assert "--overwrite" in kafka("record", out, status=2).stderr
+    with broker.cluster.admin() as admin:
+        configs = admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+    assert configs["topic"][topic]["retention.ms"]["value"] == "-1"
 
 
 def test_record_takes_a_span(kafka):
@@ -76,6 +85,7 @@ def test_record_takes_a_span(kafka):
     assert span("--from-time", START + 2, "--until-time", "2024-01-01T00:00:00.005Z") == [2, 3, 4]
     assert span("--partition", 1, "--follow", "--until-offset", 3) == [3, 4, 5]
     assert span("--from-time", START + 99) == []
+    assert "not seconds" in kafka("record", "--until-time", START // 1000, status=2).stderr
     assert "no 5" in kafka("record", "--partition", 5, status=2).stderr
     assert "no topic" in kafka("record", topic="nobody-made-this", status=2).stderr
 

@@ -3,12 +3,15 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from streamthresh.errors import InputError, Refusal
 from streamthresh.files import opening
 from streamthresh.files.labels import read_labels
 from streamthresh.files.reader import read_rows
 from streamthresh.files.rows import Reading
+from tests.files.support import VERSION_1
 
 SCORES = [0.42, 1.375, -0.031]
 SECOND_AND_THIRD = {"distance_column": "2", "label_column": "3"}
@@ -40,6 +43,16 @@ LABELLED = {
         {"distance_column": "VGG_cosine", "label_column": "decision"},
     ),
     "pandas without names": (",0,1\n0,0.42,1.0\n1,1.375,0.0\n2,-0.031,1.0\n", SECOND_AND_THIRD),
+    "pandas without names or index": (
+        "0,1\n0.42,1\n1.375,0\n-0.031,1\n",
+        {"distance_column": "1", "label_column": "2"},
+    ),
+    "a tab after every row": ("distance\tsame\n0.42\t1\t\n1.375\t0\t\n-0.031\t1\t\n", {}),
+    "a German spreadsheet's truth": ("distance;same\n0,42;WAHR\n1,375;FALSCH\n-0,031;WAHR\n", {}),
+    "JSON with NaN in an unused field": (
+        '{"d": 0.42, "same": 1, "x": NaN}\n{"d": 1.375, "same": 0}\n{"d": -0.031, "same": 1}\n',
+        {"distance_column": "d"},
+    ),
     "R": ('"distance" "same"\n"1" 0.42 TRUE\n"2" 1.375 FALSE\n"3" -0.031 TRUE\n', {}),
     "savetxt": ("# distance same\n4.2e-01 1.0e+00\n1.375e+00 0.0e+00\n-3.1e-02 1.0e+00\n", {}),
     "score first, CRLF": (
@@ -135,6 +148,9 @@ def test_a_reference_column_of_names_is_not_the_flag(read, caplog):
         ("distance,similarity\n0.5,0.5\n", {}, "which column"),
         ('{"score": 0.5}\n', {}, r"line 1: which column.*1 +score"),
         ('{"score": 0.5}\n', {"distance_column": "d"}, r"no field 'd'.*score"),
+        ('{"distance": 0.5}\n', {"key_column": "camera"}, "line 1: there is no field 'camera'"),
+        ('{"distance": 0.5}\n', {"label_column": "truth"}, "no line has the field 'truth'"),
+        (VERSION_1.read_text().split("\n", 1)[1], {}, "recording lacks its header"),
         ("a,b\n1,2.0\n", {"distance_column": "3"}, "no column '3'"),
         ("distance,distance\n1,2.0\n", {}, "columns 1 and 2 are both named"),
         ("57,1\n12,0\n", {"distance_column": "1"}, "line 1: '57,1' may be one number or two columns"),
@@ -157,6 +173,49 @@ def test_options_settle_what_is_ambiguous(read):
     assert "--decimal" in scores(read(thousands))[0]
     assert scores(read(thousands, decimal=".")) == [1234]
     assert scores(read(thousands, decimal=",")) == [1.234]
+    assert "--decimal" in scores(read("id;distance\na;1.234\nb;987\n"))[0]
+    assert scores(read("id;distance\na;1.234\nb;0.987\n")) == [1.234, 0.987]
+
+
+def test_a_first_row_of_whole_numbers_is_no_header(read):
+    assert scores(read("0 1\n7 0\n", distance_column="1")) == [0, 7]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("ts,distance\n45352,0.5\n", "line 2: ts 45352 is read as milliseconds"),
+        ('{"ts": 1700000000, "distance": 0.5}', "line 1: ts 1700000000 is read as milliseconds"),
+        ("ts,distance\n01/02/2024,0.5\n", "ignoring the column 'ts': '01/02/2024' is not"),
+        ("distance,same\n0.5,1\n1.5,0\n2.5,-1\n", "0 and -1 both mean a non-match"),
+        ("a\tdistance\n7\tx\t0.5\n", "first column is taken for an index"),
+        ("March run\nname,distance\na,0.5\n", "ignoring 1 line above the table of 2 columns"),
+    ],
+)
+def test_doubtful_readings_are_told(read, caplog, content, note):
+    caplog.set_level("INFO", "streamthresh")
+    assert scores(read(content))[0] == 0.5
+    assert note in caplog.text
+
+
+def test_a_stray_quote_costs_only_its_own_row(read):
+    rows = read('name,distance\n"ann,0.5\n' + "bo,0.25\n" * 20_000)
+    assert "stray quote" in scores(rows)[0]
+    assert [(row.line, row.event.values) for row in rows[1:]] == [(n, 0.25) for n in range(3, 20_003)]
+
+
+PIECES = [*',;\t |"#\n\n\r{}[]:-\0', "0", "1", "0.5", "1e999", "NaN", "distance", "same", "ts", "reference"]
+PIECES += ["key", '{"distance":', '{"streamthresh_recording":', "\u0663", "\u00b2", "9" * 30]
+
+
+@settings(max_examples=300, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.sampled_from(PIECES), max_size=25), st.sampled_from([None, "1", "2", "distance"]))
+def test_any_text_gives_rows_or_a_message_that_names_the_file(read, pieces, column):
+    try:
+        outcome = [row.line for row in read("".join(pieces), distance_column=column)]
+    except InputError as error:
+        outcome = str(error)
+    assert "scores.csv" in outcome if isinstance(outcome, str) else outcome == sorted(set(outcome))
 
 
 def test_bad_rows_keep_their_lines(read):
