@@ -31,6 +31,8 @@ def main(data: Path, work: Path, page: Path | None) -> None:
     encoders.log.setLevel(logging.INFO)
     if missing := [f"{name}.npz" for name in encoders.RECIPES if not (data / f"{name}.npz").exists()]:
         raise click.UsageError(f"{data} lacks {', '.join(missing)}")
+    if page and not all(mark in page.read_text(encoding="utf-8") for mark in (BEGIN, END)):
+        raise click.UsageError(f"{page} needs the lines {BEGIN.strip()} and {END.strip()}")
     results: tables.Results = {}
     official_lfw = []
     for run in encoders.plan():

@@ -16,7 +16,7 @@ from streamthresh.encoder.training import train
 
 log = logging.getLogger(__name__)
 
-# Sized so that all runs together take about an hour of one core.
+# Sized so that all runs together take under an hour of one core.
 RECIPES = {
     "mnist": Recipe(steps=2000),
     "cifar10": Recipe(steps=3000, width=24, flip=True),

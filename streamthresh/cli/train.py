@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 import msgspec
 
+from streamthresh.cli.file_options import encoding_option
 from streamthresh.cli.settings import Command
 from streamthresh.encoder.recipe import DEFAULT_MARGINS, Loss, Recipe, TrainedMetric
 
@@ -63,6 +64,7 @@ def _recipe_option(flag: str, kind: Any, help: str) -> Callable[..., Any]:
 @_recipe_option("--held-out", click.FloatRange(0, 0.5, min_open=True), "The share kept back to measure on.")
 @_recipe_option("--seed", click.IntRange(0), "Of the split, the first weights and the batches.")
 @click.option("--input-shape", metavar="HxW[xC]", callback=_shape, help="What to resize images to.")
+@encoding_option
 @click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "gpu", "tpu"]),
@@ -70,7 +72,9 @@ def _recipe_option(flag: str, kind: Any, help: str) -> Callable[..., Any]:
     show_default=True,
     help="Where to train.",
 )
-def train(data: Path, out: Path, input_shape: tuple[int, ...] | None, device: str, **choices: Any) -> None:
+def train(
+    data: Path, out: Path, input_shape: tuple[int, ...] | None, encoding: str, device: str, **choices: Any
+) -> None:
     """Train an encoder on DATA, and print its id and its error on held-out data as JSON.
 
     DATA is an .npz with x_train and y_train, a folder of images with a sub-folder per identity,
@@ -79,5 +83,5 @@ def train(data: Path, out: Path, input_shape: tuple[int, ...] | None, device: st
     from streamthresh.encoder.job import train_and_save
     from streamthresh.encoder.sources import read_examples
 
-    trained = train_and_save(read_examples(data, input_shape), Recipe(**choices), out, device)
+    trained = train_and_save(read_examples(data, input_shape, encoding), Recipe(**choices), out, device)
     click.echo(msgspec.json.encode(trained))

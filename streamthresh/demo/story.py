@@ -64,12 +64,14 @@ def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Pat
     rich.print(compare(traffic, np.concatenate([pipeline.scores(event) for event in events]), updates))
     rich.print(LEGEND if normalize else f"{LEGEND}\n{RAW_CAVEAT}")
     if report:
-        _write_report(events, traffic, settings, report)
+        _write_report(events, traffic, settings, trained.margin, report)
         log.info("Wrote %s", report)
 
 
-def _write_report(events: list[Event], traffic: Traffic, settings: Settings, path: Path) -> None:
-    evaluation = Evaluation(settings, calibration_pairs=LABELLED_PAIRS)
+def _write_report(
+    events: list[Event], traffic: Traffic, settings: Settings, margin: float, path: Path
+) -> None:
+    evaluation = Evaluation(settings, fixed={"margin": margin}, calibration_pairs=LABELLED_PAIRS)
     for event, same in zip(events, np.split(traffic.same, len(events)), strict=True):
         evaluation.add(msgspec.structs.replace(event, same=same))
     write_report(evaluation.finish(), path, "Handwritten digits in fading light")

@@ -122,6 +122,14 @@ def test_events_give_pairs_whichever_form_comes_first(tmp_path, form, batch_firs
     assert examples.same.tolist() == ([False, True, True] if batch_first else [True, False, True])
 
 
+def test_events_may_come_in_another_encoding(tmp_path):
+    path = write_events(tmp_path, {"inputs": ITEMS[:2], "same": True})
+    path.write_text(path.read_text(), encoding="utf-16")
+    with pytest.raises(InputError, match="--encoding"):
+        read_examples(path)
+    np.testing.assert_array_equal(read_examples(path, encoding="utf-16").items, ITEMS[:2])
+
+
 def test_bad_events_are_skipped_and_located(tmp_path, caplog):
     path = write_events(
         tmp_path,
