@@ -86,7 +86,7 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         process, memory, files, started = psutil.Process(witness.process.pid), [], [], time.monotonic()
         with site.load(with_bad_records(mixed_traffic(KEYS, seed)), rate):
             for number, fault in enumerate(track(plan, "Faults", console=Console(stderr=True)), start=1):
-                which = chance.randrange(len(victims))
+                which = number % len(victims)
                 victims[which] = fault(site, victims[which], chance)
                 time.sleep(max(started + 60 * minutes * number / faults - time.monotonic(), 0))
                 for instance in (witness, *victims):

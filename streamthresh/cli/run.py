@@ -6,13 +6,14 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamthresh.cli.estimator_options import encoder_options, estimator_options
-from streamthresh.cli.kafka_options import kafka_options
+from streamthresh.cli.kafka_options import Callback, kafka_options
 from streamthresh.cli.settings import Command
 from streamthresh.errors import InputError
 from streamthresh.options import Settings
@@ -39,7 +40,9 @@ def _set_log_format(_: click.Context, __: click.Parameter, log_format: str) -> N
             handler.setFormatter(formatter)
 
 
-def _number(name: str, kind: click.ParamType, default: float | None, metavar: str, help: str) -> Any:
+def _number(
+    name: str, kind: click.IntRange, default: int | None, metavar: str, help: str
+) -> Callable[[Callback], Callback]:
     return click.option(name, type=kind, default=default, show_default=True, metavar=metavar, help=help)
 
 

@@ -4,11 +4,11 @@ A crash before the last step costs nothing: the broker aborts the transaction, a
 partitions next starts from the one before. The steps are methods so that tests can crash at each.
 """
 
-import logging
 import threading
 import time
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 
 from kafka import KafkaProducer, OffsetAndMetadata
 from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
@@ -18,9 +18,10 @@ from kafka.structs import ConsumerGroupMetadata
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import Outbox
 from streamthresh.daemon.topics import MAX_MESSAGE_BYTES, Layout
-from streamthresh.kafka.cluster import Cluster, ClusterError, close_now
+from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable, close_now
 
-log = logging.getLogger(__name__)
+# More records than this come from one step that cannot be split, such as a mass expiry.
+_LARGE_TRANSACTION = 20_000
 
 
 class CommitFailed(Exception):
@@ -39,29 +40,23 @@ class Committer:
     """
 
     def __init__(self, cluster: Cluster, layout: Layout, transactional_id: str, metrics: Metrics) -> None:
-        config = layout.config
-        self._timeout = config.commit_timeout
+        self._config = layout.config
         self._metrics = metrics
         self._health = metrics.health
         self._in_flight: Future[None] | None = None
         self.started_at = -float("inf")
         self.has_committed = False
-        self._producer: KafkaProducer = cluster.producer(
+        self._new_producer = partial(
+            cluster.producer,
             transactional_id=transactional_id,
-            # A dead instance's open transaction holds up readers for this long.
-            transaction_timeout_ms=int(config.session_timeout * 1000),
             linger_ms=5,
             # A topic's limit is on whole batches.
-            batch_size=min(256 << 10, *map(layout.largest_message, config.own_topics)),
+            batch_size=min(256 << 10, *map(layout.largest_message, self._config.own_topics)),
             max_request_size=MAX_MESSAGE_BYTES,
             # A transaction often starts while the broker still closes the last, and must then ask again.
             retry_backoff_ms=10,
         )
-        try:
-            self._producer.init_transactions()
-        except BaseException:
-            self.close()
-            raise
+        self._connect(self._config.session_timeout)
 
     def start(self, outbox: Outbox, membership: ConsumerGroupMetadata) -> None:
         """Starts the next transaction, once the last has committed."""
@@ -83,15 +78,16 @@ class Committer:
             self._in_flight.result()
         except AuthorizationError:
             raise
-        except KafkaError as error:
+        except (KafkaError, Unreachable) as error:
             raise CommitFailed(f"{error!r}") from error
         self._in_flight, self.has_committed = None, True
         return False
 
     def watch(self) -> None:
         """Raises `CommitHung`. Whoever waits for anything must keep calling this."""
-        if self._health.committing and time.monotonic() - self.started_at > self._timeout:
-            raise CommitHung(f"a commit has hung for {self._timeout:g} s (--commit-timeout)")
+        timeout = self._config.commit_timeout
+        if self._health.committing and time.monotonic() - self.started_at > timeout:
+            raise CommitHung(f"a commit has hung for {timeout:g} s (--commit-timeout)")
 
     def finish(self) -> None:
         while self.is_busy():
@@ -105,9 +101,20 @@ class Committer:
     def close(self) -> None:
         close_now(self._producer)
 
+    def _connect(self, transaction_seconds: float) -> None:
+        self._transaction_seconds = transaction_seconds
+        self._producer: KafkaProducer = self._new_producer(
+            transaction_timeout_ms=int(transaction_seconds * 1000)
+        )
+        try:
+            self._producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
     def _run(self, outbox: Outbox, membership: ConsumerGroupMetadata, outcome: Future[None]) -> None:
         try:
-            self._begin()
+            self._begin(outbox)
             receipts = self._write(outbox)
             self._confirm(receipts)
             self._claim(outbox, membership)
@@ -120,7 +127,13 @@ class Committer:
             self._metrics.committed(outbox.tally, time.monotonic() - self.started_at)
             outcome.set_result(None)
 
-    def _begin(self) -> None:
+    def _begin(self, outbox: Outbox) -> None:
+        """A dead instance's open transaction holds up all readers until it times out, so few get long."""
+        is_large = len(outbox.messages) > _LARGE_TRANSACTION
+        seconds = self._config.longest_transaction if is_large else self._config.session_timeout
+        if seconds != self._transaction_seconds:
+            self.close()
+            self._connect(seconds)
         self._producer.begin_transaction()
 
     def _write(self, outbox: Outbox) -> list[FutureRecordMetadata]:

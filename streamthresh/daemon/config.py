@@ -69,6 +69,11 @@ class DaemonConfig:
         return GroupTopics(self.group)
 
     @property
+    def longest_transaction(self) -> float:
+        # Brokers refuse more than 15 minutes, unless they are told otherwise.
+        return min(max(self.commit_timeout, self.session_timeout), 900)
+
+    @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.input_topic}.dlq"
 

@@ -42,6 +42,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self.membership = None
+        # Else a join that new metadata caused is forgotten if a poll times out halfway, and never ends.
+        self.consumer._coordinator.request_rejoin()
         self._before_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:

@@ -218,7 +218,8 @@ class Loop:
     def _survey(self) -> None:
         """Measures the lag, and moves past transaction markers, lest those alone seem to age out."""
         self._count_what_waits()
-        consumer, positions = self._group.consumer, {}
+        consumer = self._group.consumer
+        positions: dict[TopicPartition, int] = {}
         for task in self._tasks.values():
             for source in task.offsets:
                 task.offsets[source] = consumer.position(source, timeout_ms=0) or task.offsets[source]

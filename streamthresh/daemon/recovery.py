@@ -45,7 +45,7 @@ class Recovery:
     @property
     def _patience(self) -> float:
         """Seconds without progress. An open transaction ends by its timeout and the broker's next sweep."""
-        return self.layout.config.session_timeout + 60
+        return self.layout.config.longest_transaction + 30
 
     def tasks(self, group: Group, held: dict[int, Task]) -> dict[int, Task]:
         """Empties `held`. A task of it lives on, uncommitted work and all, if its offsets did not move."""

@@ -10,6 +10,7 @@ from kafka import errors
 
 from streamthresh.daemon.commit import Committer
 from streamthresh.daemon.config import DaemonConfig
+from streamthresh.daemon.header_names import tolerate_bad_header_names
 from streamthresh.daemon.health import Health
 from streamthresh.daemon.loop import Loop
 from streamthresh.daemon.metrics import Metrics
@@ -45,7 +46,7 @@ class Daemon:
     ) -> None:
         self._cluster, self._config, self._settings, self._encoder = cluster, config, settings, encoder
         # Longer than any one wait of the loop's.
-        self.health = Health(patience=config.commit_timeout + config.session_timeout + 120)
+        self.health = Health(patience=max(config.commit_timeout, config.session_timeout) + 120)
         self.metrics = Metrics(self.health, metrics_max_streams)
         self._stop = threading.Event()
         self._error: BaseException | None = None
@@ -96,6 +97,9 @@ class Daemon:
                 return
             except _HOPELESS as error:
                 raise ClusterError(f"Kafka refused the daemon: {error}") from error
+            except errors.CorruptRecordError as error:
+                log.warning("reading again: %s", error)
+                tolerate_bad_header_names()
             except errors.InconsistentGroupProtocolError:
                 log.warning("waiting: the group has members with another --repartition or --partitioner")
             except (Unreachable, errors.KafkaError) as error:

@@ -60,6 +60,20 @@ def test_a_record_too_large_for_the_dead_letter_topic_does_not_block_the_input(s
     assert [len(letter.value) for letter, _ in site.dead_letters()] == [0] + [3000] * 20
 
 
+def test_a_header_name_that_is_not_text_stops_nothing(site):
+    class NotText(str):
+        def encode(self, *_):
+            return b"a\xff\xfe"
+
+    headers = [("first", b"\xff"), (NotText("abc"), b"1"), (NotText("abc"), b"")]
+    site.send_distances("gate", 100, headers=headers)
+    site.send(b"\xff\xfe", headers=headers)
+    site.run_to_the_end()
+    site.assert_as_if_unbroken()
+    ((letter, _),) = site.dead_letters()
+    assert (letter.value, letter.headers[:3]) == (b"\xff\xfe", [headers[0], ("a??", b"1"), ("a??", b"")])
+
+
 def test_on_several_partitions_a_record_needs_its_own_key_and_place(wide_site):
     site, elsewhere = wide_site, ((murmur2(b"gate") & 0x7FFFFFFF) + 1) % 6
     site.send({"distance": 0.5, "key": "gate"})

@@ -1,9 +1,11 @@
 """--decisions-topic. That it shares the transaction is shown in test_faults.py."""
 
 import json
+import time
 
 import numpy as np
 
+from streamthresh.daemon.commit import Committer
 from tests.daemon.site import distances
 
 
@@ -26,6 +28,22 @@ def test_each_pair_is_judged_by_the_threshold_before_it(site):
         assert decision["match"] == (threshold is not None and scores[pair] < threshold)
     assert 0.3 < np.mean([each["match"] for each in decisions[-200:]]) < 0.5
     site.assert_as_if_unbroken()
+
+
+def test_a_large_batch_may_take_longer_than_the_usual_transaction(site, monkeypatch):
+    confirm = Committer._confirm
+
+    def slowly(committer, receipts):
+        confirm(committer, receipts)
+        time.sleep(5 * (len(receipts) > 20_000))
+
+    monkeypatch.setattr(Committer, "_confirm", slowly)
+    site.send_distances("gate", 21_000)
+    with site.daemon(decisions_topic=f"{site.name}.decisions", session_timeout=4) as daemon:
+        site.catch_up(daemon)
+        site.send_distances("gate", 100)
+        site.catch_up(daemon)
+    assert len(site.read(f"{site.name}.decisions")) == 21_100
 
 
 def test_a_decision_of_schema_1_and_what_gets_none(site):
