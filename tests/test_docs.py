@@ -41,6 +41,15 @@ def blocks(page):
         yield text.count("\n", 0, fence.start(2)) + 1, fence[1], textwrap.dedent(fence[2])
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def streamthresh_arguments(console):
     """The arguments of each `streamthresh` command after a prompt."""
     for line in re.findall(r"^\$ (.*)", console.replace("\\\n", " "), re.M):
@@ -131,9 +140,17 @@ def test_examples_that_cannot_run_parse(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(name, anchor):
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    assert [link for link in links if not exists(*link)] == []
+
+
+def test_ci_runs_the_readmes_test_command():
+    (line,) = re.findall(r"^python3 -m venv .*pytest", (ROOT / ".ci/run").read_text(), re.M)
+    assert line in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize("wrong", ["wach", "watch --topik t", "schema nothing", "watch --topic t extra"])

@@ -75,4 +75,5 @@ def replay(
                     if output:
                         output.write(update.to_json() + b"\n")
                         output.flush()
-    reporting.finish(source, audit, summarise(pipeline.streams, audit.references, drifts), evaluation)
+    summary = summarise(pipeline.streams, audit.references, drifts)
+    reporting.finish(source, audit, summary, evaluation, shuffled=shuffle)

@@ -59,7 +59,13 @@ class Reporting:
         return Evaluation(settings, fixed=fixed, calibration_pairs=self.calibration_pairs, mode=mode)
 
     def finish(
-        self, source: Source, audit: LabelAudit, summary: Iterable[str], evaluation: Evaluation | None
+        self,
+        source: Source,
+        audit: LabelAudit,
+        summary: Iterable[str],
+        evaluation: Evaluation | None,
+        *,
+        shuffled: bool = False,
     ) -> None:
         """Tell how it went, and write what was asked for."""
         import msgspec
@@ -86,7 +92,7 @@ class Reporting:
 
             for key in sorted(set(self.keys) - {stream.key for stream in result.ledgers}):
                 _say(f"Warning: no stream has the key {quoted(key)}.")
-            write_report(result, self.report, source.bad_rows.name, self.keys)
+            write_report(result, self.report, source.bad_rows.name + ", shuffled" * shuffled, self.keys)
 
 
 def _say(*lines: str) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from streamthresh.options import Options
+
 PREFIX = "STREAMTHRESH_"
 # These have no flag and no TOML key: `ps` shows flags, and settings files get committed.
 SASL_PASSWORD = PREFIX + "SASL_PASSWORD"
@@ -98,10 +100,13 @@ def _load_file(ctx: click.Context, _: click.Parameter, path: Path | None) -> Non
     overrides = document.pop("override", [])
     if not isinstance(overrides, list) or not all(isinstance(table, dict) for table in overrides):
         raise click.UsageError(f"{path}: write each override as a table under [[override]].")
-    ctx.meta["overrides"] = [_respell(table, "_", path) for table in overrides]
+    overridable = {"key", "model", *(name.replace("_", "-") for name in Options.__struct_fields__)}
+    for number, table in enumerate(overrides, 1):
+        _reject_unknown(_respell(table, path), overridable, f"{path}, [[override]] number {number}")
+    ctx.meta["overrides"] = overrides
 
-    tables = {name: _respell(value, "-", path) for name, value in document.items() if isinstance(value, dict)}
-    shared = _respell({name: value for name, value in document.items() if name not in tables}, "-", path)
+    tables = {name: _respell(value, path) for name, value in document.items() if isinstance(value, dict)}
+    shared = _respell({name: value for name, value in document.items() if name not in tables}, path)
     _reject_unknown(shared, {*known, "override"} - {"config"}, str(path))
     _reject_unknown(tables, commands, str(path))
     for name, table in tables.items():
@@ -122,11 +127,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise click.UsageError(f"{path}: not a readable TOML file: {error}") from None
 
 
-def _respell(table: Mapping[str, Any], separator: str, path: Path) -> dict[str, Any]:
+def _respell(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """Keys may be written with dashes or with underscores."""
     respelt: dict[str, Any] = {}
     for name, value in table.items():
-        if (spelling := re.sub("[-_]", separator, name)) in respelt:
+        if (spelling := name.replace("_", "-")) in respelt:
             raise click.UsageError(f"{path}: {name!r} is set twice.")
         respelt[spelling] = value
     return respelt

@@ -20,7 +20,7 @@ MEMORY = 8000  # the most pairs that one watch covers
 OVERLAP = 3000  # how many of those its successor starts from
 
 _DEGREES = np.arange(1, 5)
-_DELTA = 1e-4
+_DELTA = 1e-3
 # ADWIN's bound has a term that is meant for values in [0, 1] and ignores their variance. Large values leave
 # only the term that adapts.
 _GAIN = 10.0

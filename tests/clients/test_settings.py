@@ -66,7 +66,7 @@ def test_one_file_and_one_environment_serve_all_commands(invoke):
         "pace": 100,
         "cross_pairs": False,
         "only_key": ["a b", "c"],
-        "overrides": [{"key": "gate-7", "max_step": 0.1}],
+        "overrides": [{"key": "gate-7", "max-step": 0.1}],
     }
 
 
@@ -77,6 +77,7 @@ def test_one_file_and_one_environment_serve_all_commands(invoke):
         ("[secnd]\nrate = 1", "Did you mean 'second'?"),
         ("[second]\nrefit-every = 1", "[second]: unknown setting 'refit-every'"),
         ("[[overide]]\nkey = 'a'", "Did you mean 'override'?"),
+        ("[[override]]\nkey = 'a'\nanchr = 1", "number 1: unknown setting 'anchr'. Did you mean 'anchor'?"),
         ("[override]\nkey = 'a'", "[[override]]"),
         ("refit-every = 1.5", "not a valid integer"),
         ("refit-every = true", "not a valid integer"),
@@ -92,6 +93,23 @@ def test_a_wrong_file_is_an_error_that_names_it(invoke, toml, message):
     assert result.exit_code == 2
     assert message in result.stderr
     assert "settings.toml" in result.stderr
+
+
+def test_overrides_reach_their_streams_from_a_file_saved_on_windows(tmp_path):
+    toml = """
+    initial-threshold = 0.1
+    [[override]]
+    key = "tür"
+    initial_threshold = 0.3
+    [[override]]
+    model = "v3"
+    initial-threshold = 0.2
+    """
+    (file := tmp_path / "settings.toml").write_text(toml, encoding="utf-8-sig", newline="\r\n")
+    streams = [{"key": "a"}, {"key": "a", "model": "v3"}, {"key": "tür", "model": "v3"}]
+    events = "".join(json.dumps(stream | {"distance": 1}) + "\n" for stream in streams)
+    result = CliRunner().invoke(main, ["fit", "-", "--config", str(file)], input=events)
+    assert [json.loads(line)["threshold"] for line in result.stdout.splitlines()] == [0.1, 0.2, 0.3]
 
 
 def test_a_wrong_variable_is_an_error_that_names_it(invoke):

@@ -43,8 +43,8 @@ def run_settings(*arguments):
     return main.get_command(context, "run").make_context("run", list(arguments), parent=context).params
 
 
-def test_local_kafka_is_sound_shell():
-    output_of("shellcheck", DEPLOY / "local-kafka")
+def test_the_scripts_are_sound_shell():
+    output_of("shellcheck", DEPLOY / "local-kafka", ROOT / ".ci/run")
 
 
 def test_the_image_runs_as_the_user_that_kubernetes_expects():
@@ -105,7 +105,8 @@ def running(*command):
 
 def test_prometheus_scrapes_the_daemon(broker, topic, tmp_path):
     require("prometheus")
-    metrics, web = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    port = free_port()
+    metrics, web = f"127.0.0.1:{port}", f"127.0.0.1:{free_port()}"
     config = (DEPLOY / "prometheus/prometheus.yml").read_text()
     config = config.replace("streamthresh:9464", metrics).replace("15s", "1s")
     (tmp_path / "prometheus.yml").write_text(
@@ -125,14 +126,7 @@ def test_prometheus_scrapes_the_daemon(broker, topic, tmp_path):
         sender.send(key, similarity=0.5)
 
     daemon = [*STREAMTHRESH, "run", "--bootstrap-servers", broker.servers, "--group", topic]
-    daemon += [
-        "--input-topic",
-        topic,
-        "--output-topic",
-        f"{topic}.out",
-        "--metrics-port",
-        metrics.split(":")[1],
-    ]
+    daemon += [f"--input-topic={topic}", f"--output-topic={topic}.out", f"--metrics-port={port}"]
     prometheus = ["prometheus", f"--config.file={tmp_path}/prometheus.yml", f"--web.listen-address={web}"]
     with running(*daemon), running(*prometheus, f"--storage.tsdb.path={tmp_path}/data"):
         (threshold,) = wait_until(lambda: query("streamthresh_threshold"), "a scraped threshold")

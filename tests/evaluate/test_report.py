@@ -63,7 +63,8 @@ def test_with_labels(report):
 
 
 def test_without_labels(report):
-    page, _ = report([{"similarity": (-DISTANCES).tolist()}])
+    page, _ = report([{"similarity": (-DISTANCES).tolist()}], "--shuffle")
+    assert "events.jsonl, shuffled" in page.text
     assert "a match is above -0." in page.text
     assert "Estimated false-match rate" in page.pictures["Errors over time"]
     assert "DET curve" not in page.pictures

@@ -1,0 +1,1 @@
+"""Trains the splitter that `--method auto` uses, on made-up data alone."""

@@ -1,0 +1,40 @@
+"""The objective `fmr:RATE`: the threshold is a quantile of the strangers' distances, and never a guess."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from streamthresh.threshold.findings import Findings
+from streamthresh.threshold.reading import Reading
+from streamthresh.updates import Estimated, Reason
+
+FEWEST_FALSE_MATCHES = 20  # among the strangers, at the wanted rate; that knows the rate to within a quarter
+
+_INTERVAL = 1.645  # standard deviations, for 90%
+_STAY, _STAY_ANCHORED = 0.5, 2.6
+_MOSTLY_MATCHES = 0.1
+
+
+def decide(
+    reading: Reading, strangers: np.ndarray, anonymous: bool, rate: float, current: float | None, anchored: bool
+) -> Findings:
+    """`strangers` is sorted. `anonymous` says that some were paired blindly, and may be one identity."""
+    wanted = rate * len(strangers)
+    if wanted < FEWEST_FALSE_MATCHES:
+        return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
+    noise = math.sqrt(wanted * (1 - rate))
+    ranks = [wanted - _INTERVAL * noise, wanted, wanted + _INTERVAL * noise]
+    low, threshold, high = strangers.take(np.array(ranks, int), mode="clip").tolist()
+    if anonymous and reading.at(threshold, reading.split.non_matches_below) < _MOSTLY_MATCHES * rate:
+        # With few identities the closest cross pairs are true matches, and they hide the strangers' tail.
+        return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
+    leeway = noise * (_STAY_ANCHORED if anchored else _STAY)
+    if current is not None and abs(strangers.searchsorted(current) - wanted) < leeway:
+        threshold = current
+
+    def rates(threshold: float) -> Estimated:
+        fmr = int(strangers.searchsorted(threshold)) / len(strangers)
+        return msgspec.structs.replace(reading.rates(threshold), fmr=fmr)
+
+    return Findings(threshold, None, reading.mixture, (min(low, threshold), max(high, threshold)), rates)
