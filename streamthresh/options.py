@@ -41,7 +41,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     min_threshold: float | None = None
     max_threshold: float | None = None
     max_step: float | None = None
-    max_error: float = 0.35
+    max_error: float | None = None
     cross_pairs: bool = True
 
     def __post_init__(self) -> None:
@@ -69,7 +69,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         _require(self.dimension is None or self.dimension > 0, "--dimension must be at least 1")
         _require(self.max_step is None or self.max_step > 0, "--max-step must be above 0")
         _require(
-            0 < self.max_error <= 0.5, f"--max-error must be above 0 and at most 0.5, not {self.max_error}"
+            self.max_error is None or 0 < self.max_error <= 0.5,
+            f"--max-error must be above 0 and at most 0.5, not {self.max_error}",
         )
         low, high = self.bounds
         _require(low <= high, f"--min-threshold {low} is above --max-threshold {high}")

@@ -17,7 +17,9 @@ _HELD_OUT = 3000
 @click.option("--examples", default=400_000, show_default=True)
 @click.option("--epochs", default=14, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--out", type=click.Path(path_type=Path), default=Path(splitter.__file__).with_suffix(".safetensors"))
+@click.option(
+    "--out", type=click.Path(path_type=Path), default=Path(splitter.__file__).with_suffix(".safetensors")
+)
 def main(examples: int, epochs: int, seed: int, out: Path) -> None:
     """Train the splitter. The defaults made the shipped weights, in about a quarter of an hour on one core."""
     making, checking, shuffling = np.random.default_rng(seed).spawn(3)

@@ -70,7 +70,9 @@ def _example(world: World, best: float, least_error: float, rng: Generator) -> E
     )
 
 
-def _draw(low: np.ndarray, high: np.ndarray, share: float, size: int, burst: int, rng: Generator) -> np.ndarray:
+def _draw(
+    low: np.ndarray, high: np.ndarray, share: float, size: int, burst: int, rng: Generator
+) -> np.ndarray:
     """Sorted. A burst is a run of near-duplicates, as the frames of one visitor are."""
     rows = rng.integers(POOL, size=size // burst)
     count = rng.binomial(len(rows), share)

@@ -15,7 +15,9 @@ class World(NamedTuple):
 
     matches: np.ndarray
     non_matches: np.ndarray
-    random_pairs: np.ndarray  # strangers picked at random: farther than the non-matches, if those are look-alikes
+    random_pairs: (
+        np.ndarray
+    )  # strangers picked at random: farther than the non-matches, if those are look-alikes
     chance: float  # the share of cross pairs that are one identity
 
 
@@ -47,7 +49,12 @@ def _from_few_people(pool: np.ndarray, rng: Generator) -> np.ndarray:
 
 def _scorer(rng: Generator) -> tuple[np.ndarray, float]:
     error = rng.choice(
-        [_log_uniform(rng, 1e-4, 0.02), rng.uniform(0.01, 0.1), rng.uniform(0.08, 0.22), rng.uniform(0.2, 0.42)],
+        [
+            _log_uniform(rng, 1e-4, 0.02),
+            rng.uniform(0.01, 0.1),
+            rng.uniform(0.08, 0.22),
+            rng.uniform(0.2, 0.42),
+        ],
         p=[0.17, 0.45, 0.28, 0.1],
     )
     spread = np.exp(rng.normal(0.1, 0.3))
@@ -73,13 +80,17 @@ def _hump(rng: Generator) -> np.ndarray:
         values = np.sinh((np.arcsinh(values) + rng.normal(0, 0.17)) * np.exp(rng.normal(0, 0.13)))
     if rng.random() < 0.25:  # sub-populations
         groups = rng.integers(2, 6)
-        values += rng.choice(rng.normal(0, rng.uniform(0.5, 1.6), groups), POOL, p=rng.dirichlet([2] * groups))
+        values += rng.choice(
+            rng.normal(0, rng.uniform(0.5, 1.6), groups), POOL, p=rng.dirichlet([2] * groups)
+        )
     standard: np.ndarray = (values - values.mean()) / values.std()
     return standard
 
 
 def _bent(pools: np.ndarray, rng: Generator) -> np.ndarray:
-    kind = rng.choice(["straight", "exponential", "floor", "probability", "tails"], p=[0.28, 0.24, 0.26, 0.17, 0.05])
+    kind = rng.choice(
+        ["straight", "exponential", "floor", "probability", "tails"], p=[0.28, 0.24, 0.26, 0.17, 0.05]
+    )
     if kind == "exponential":
         rate = rng.choice([-1, 1]) * _log_uniform(rng, 0.1, 1.2)
         pools = np.exp(rate * pools.clip(-5, 5)) / rate

@@ -33,7 +33,12 @@ _ESTIMATOR = [
     _option("min-threshold", float, "T", "Never publish a threshold below this."),
     _option("max-threshold", float, "T", "Never publish a threshold above this."),
     _option("max-step", float, "D", "The most that a threshold may move per 1,000 pairs."),
-    _option("max-error", float, "RATE", "Hold when the estimated balanced error is above this."),
+    _option(
+        "max-error",
+        float,
+        "RATE",
+        "Hold when the estimated balanced error is above this. If not given: 0.3, or no ceiling for fmr:RATE.",
+    ),
     _option("metric", click.Choice(get_args(Metric)), None, "For embeddings; euclidean if not given."),
     _option("match-when", click.Choice(get_args(MatchWhen)), None, "Refuse events of the other direction."),
     _option("dimension", int, "E", "Refuse embeddings of any other length."),

@@ -5,6 +5,7 @@ import math
 import msgspec
 import numpy as np
 
+from streamthresh.options import Options
 from streamthresh.threshold.findings import Findings
 from streamthresh.threshold.reading import Reading
 from streamthresh.updates import Estimated, Reason
@@ -17,9 +18,14 @@ _MOSTLY_MATCHES = 0.1
 
 
 def decide(
-    reading: Reading, strangers: np.ndarray, anonymous: bool, rate: float, current: float | None, anchored: bool
+    reading: Reading, current: float | None, anchor: float | None, anonymous: bool, options: Options
 ) -> Findings:
-    """`strangers` is sorted. `anonymous` says that some were paired blindly, and may be one identity."""
+    """`anonymous` says that some strangers were paired blindly, and may be one identity."""
+    strangers, rate = reading.strangers, options.target_fmr
+    assert rate is not None
+    # A rate can be met however poor the matcher is, so only a ceiling that the user set applies here.
+    if options.max_error is not None and reading.split.error.min() > options.max_error:
+        return Findings(reason=Reason.POOR_SEPARATION, mixture=reading.mixture, rates=reading.rates)
     wanted = rate * len(strangers)
     if wanted < FEWEST_FALSE_MATCHES:
         return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
@@ -29,7 +35,7 @@ def decide(
     if anonymous and reading.at(threshold, reading.split.non_matches_below) < _MOSTLY_MATCHES * rate:
         # With few identities the closest cross pairs are true matches, and they hide the strangers' tail.
         return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
-    leeway = noise * (_STAY_ANCHORED if anchored else _STAY)
+    leeway = noise * (_STAY_ANCHORED if current == anchor else _STAY)
     if current is not None and abs(strangers.searchsorted(current) - wanted) < leeway:
         threshold = current
 

@@ -18,3 +18,4 @@ class Findings(NamedTuple):
     interval: tuple[float, float] | None = None
     # A function, because a guard or a pin may put another threshold in force than the one found here.
     rates: Rates | None = None
+    changed: bool = False  # the classes are no longer those that the held threshold was fitted to

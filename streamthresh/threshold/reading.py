@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamthresh.threshold.features import EDGES, features
+from streamthresh.threshold.features import EDGES, FEWEST_STRANGERS, features
 from streamthresh.threshold.histogram import Histogram, histogram
 from streamthresh.threshold.junk import without_junk
 from streamthresh.threshold.mixture import Mixture, fit_mixture
@@ -19,6 +19,11 @@ class Reading(NamedTuple):
     binned: Histogram
     mixture: Mixture
     split: Split
+    strangers: np.ndarray  # sorted
+
+    @property
+    def has_strangers(self) -> bool:
+        return len(self.strangers) >= FEWEST_STRANGERS
 
     def at(self, threshold: float, curve: np.ndarray) -> float:
         return float(np.interp(threshold, self.cuts, curve))
@@ -36,9 +41,10 @@ class Reading(NamedTuple):
         weights = np.exp(-excess) * (valley == valley[lowest])
         return self.binned.to_distance(weights @ self.binned.edges / weights.sum())
 
-    def interval(self, threshold: float) -> tuple[float, float]:
-        """Where the threshold of least balanced error probably lies."""
-        low, high = np.interp(_INTERVAL, self.split.best_below, self.cuts).tolist()
+    def interval(self, threshold: float, cost: np.ndarray) -> tuple[float, float]:
+        """Where the best threshold probably lies: the splitter's range for balanced error, moved with `cost`."""
+        shift = self.cheapest(cost) - self.cheapest(self.split.error)
+        low, high = (shift + np.interp(_INTERVAL, self.split.best_below, self.cuts)).tolist()
         return min(low, threshold), max(high, threshold)
 
     def rates(self, threshold: float) -> Estimated:
@@ -52,4 +58,5 @@ def read(sample: np.ndarray, strangers: np.ndarray, start: Mixture | None) -> Re
         return None
     mixture = fit_mixture(binned, start, tolerance=1e-3, steps=20)
     cuts = binned.origin + binned.span * binned.edges
-    return Reading(cuts, binned, mixture, split(*features(binned, mixture, strangers)))
+    strangers = without_junk(strangers)
+    return Reading(cuts, binned, mixture, split(*features(binned, mixture, strangers)), strangers)

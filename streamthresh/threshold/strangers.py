@@ -36,6 +36,11 @@ class Strangers:
         self.embeddings: Tape | None = None
         self.subjects = Tape(RING)
 
+    @property
+    def anonymous(self) -> bool:
+        """Whether cross pairs are being made without `subject`s, so that some may be matches."""
+        return bool(np.isnan(self.subjects.read()).any())
+
     def open_ring(self, dimension: int) -> None:
         self.embeddings = Tape(RING, (dimension,), np.float32)
 

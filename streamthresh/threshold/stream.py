@@ -15,9 +15,11 @@ import msgspec
 import numpy as np
 
 from streamthresh.options import Metric, Options
-from streamthresh.threshold import auto, drift, valley
+from streamthresh.threshold import auto, drift, false_matches, valley
 from streamthresh.threshold.findings import Findings
 from streamthresh.threshold.guards import guarded
+from streamthresh.threshold.mixture import Mixture
+from streamthresh.threshold.reading import read
 from streamthresh.threshold.state import Source, State
 from streamthresh.threshold.strangers import Strangers, Subjects, subject_codes
 from streamthresh.threshold.tape import Tape
@@ -104,7 +106,9 @@ class Stream:
         since_update = self.pairs_seen - (state.latest.pairs_seen if state.latest else 0)
         threshold = None if wanted is None else guarded(wanted, state.threshold, since_update, self.options)
         explained = findings.reason in (None, Reason.MIX_SHIFT)
-        self._change(threshold=threshold, stale=(state.stale or drifted) and not explained)
+        self._change(
+            threshold=threshold, stale=(state.stale or drifted or findings.changed) and not explained
+        )
         update = self._describe(findings, ts, drift=drifted, limited=threshold != wanted, order=order)
         self._change(latest=update)
         return update
@@ -119,6 +123,7 @@ class Stream:
 
     def reset(self, ts: int | None = None) -> Update:
         self.expire()
+        self._change(memory=msgspec.structs.replace(self.state.memory, baseline=None))
         return self.refit(ts, order="reset")
 
     def expire(self) -> None:
@@ -200,18 +205,20 @@ class Stream:
             return Findings(reason=Reason.TOO_FEW_PAIRS)
         # EM keeps to the optimum that it first found, so it starts afresh once half of the window is new.
         start = state.mixture if 2 * (self.pairs_seen - state.cold_fit_at) < size else None
-        if options.method == "valley":
-            findings, memory = valley.assess(self._sample(), start), state.memory
-        else:
-            strangers = self.strangers.sorted_since(state.regime_start).clip(-_LARGEST, _LARGEST)
-            current, anchor = (
-                None if t is None else self.sign * t for t in (state.threshold, options.anchor)
-            )
-            findings, memory = auto.assess(
-                self._sample(), strangers, start, current, anchor, state.memory, options
-            )
-        cold_fit_at = state.cold_fit_at if start else self.pairs_seen
-        self._change(mixture=findings.mixture, memory=memory, cold_fit_at=cold_fit_at)
+        findings = valley.assess(self._sample(), start) if options.method == "valley" else self._auto(start)
+        self._change(mixture=findings.mixture, cold_fit_at=state.cold_fit_at if start else self.pairs_seen)
+        return findings
+
+    def _auto(self, start: Mixture | None) -> Findings:
+        state, options = self.state, self.options
+        strangers = self.strangers.sorted_since(state.regime_start).clip(-_LARGEST, _LARGEST)
+        if (reading := read(self._sample(), strangers, start)) is None:
+            return Findings(reason=Reason.POOR_SEPARATION, changed=state.threshold is not None)
+        current, anchor = (None if t is None else self.sign * t for t in (state.threshold, options.anchor))
+        if options.target_fmr is not None:
+            return false_matches.decide(reading, current, anchor, self.strangers.anonymous, options)
+        findings, memory = auto.decide(reading, current, anchor, state.memory, options)
+        self._change(memory=memory)
         return findings
 
     def _describe(self, findings: Findings, ts: int | None, **flags: Any) -> Update:
@@ -222,7 +229,8 @@ class Stream:
         status: Status = (
             "ok" if reason is None else "warming_up" if reason is Reason.TOO_FEW_PAIRS else "holding"
         )
-        interval, components, estimated = None, (), Estimated()
+        components: tuple[Component, ...] = ()
+        interval, estimated = None, Estimated()
         if findings.interval is not None:
             low, high = sorted(sign * end for end in findings.interval)
             interval = low, high
