@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.daemon_rig import Run, binary_backlog, json_backlog, kcat, new_topic, poll_and_discard
-from benchmarks.speed.timing import Row, interleaved
+from benchmarks.speed.timing import Row, at_least, at_most, distances, interleaved
 from streamthresh import events
 from streamthresh.daemon.config import DaemonConfig, GroupTopics
 from streamthresh.kafka.cluster import Cluster
@@ -41,21 +41,21 @@ def rows() -> Iterator[Row]:
 
 
 def one_distance_per_record(cluster: Cluster) -> Row:
-    topic = json_backlog(cluster, (b'{"distance":%.6f}\n' % value for value in _distances(DISTANCES)))
+    topic = json_backlog(cluster, (b'{"distance":%.6f}\n' % value for value in distances(DISTANCES)))
 
     def bare() -> float:
         records, seconds = poll_and_discard(cluster, topic)
         return records / seconds
 
     figures = interleaved(partial(_daemon, cluster, topic, DISTANCES), bare, rounds=ROUNDS)
-    return _at_least(0.6, "daemon, one distance per record", "kafka-python polls and discards", *figures)
+    return at_least(0.6, "daemon, one distance per record", "kafka-python polls and discards", *figures)
 
 
 def binary_embeddings(cluster: Cluster) -> Row:
     """The binary form goes through the same pairs several times, to run about as long."""
     random = np.random.default_rng(0)
     first, step = random.normal(size=(2, EMBEDDINGS, 128)) / np.sqrt(128)
-    pairs = np.float32([first, first + step * _distances(EMBEDDINGS)[:, None]])
+    pairs = np.float32([first, first + step * distances(EMBEDDINGS)[:, None]])
     singly = json_backlog(
         cluster, (events.encode({"embeddings": pair}) + b"\n" for pair in pairs.swapaxes(0, 1))
     )
@@ -66,7 +66,7 @@ def binary_embeddings(cluster: Cluster) -> Row:
         rounds=ROUNDS,
     )
     work = f"daemon, 128-dimensional embeddings, binary batches of {BATCH}"
-    return _at_least(8, work, "one JSON record per pair", *figures)
+    return at_least(8, work, "one JSON record per pair", *figures)
 
 
 def images(cluster: Cluster) -> Row:
@@ -96,14 +96,14 @@ def images(cluster: Cluster) -> Row:
         flags = [f"--encoder={saved}", f"--compilation-cache={folder}/compiled"]
         figures = interleaved(partial(_daemon, cluster, topic, IMAGES, *flags), bare, rounds=ROUNDS)
     work = f"daemon, {'x'.join(map(str, IMAGE_SHAPE))} images through the CNN, binary batches of {BATCH}"
-    return _at_least(0.8, work, "the jitted forward pass on arrays in memory", *figures)
+    return at_least(0.8, work, "the jitted forward pass on arrays in memory", *figures)
 
 
 def under_load(broker: Broker, rate: float) -> Iterator[Row]:
     """An event is stamped with the time when it was due, so a sender that falls behind counts against us."""
     cluster, topic = broker.cluster, new_topic(broker.cluster)
     arrivals: list[tuple[float, int]] = []  # when an update was seen, and its deciding event's time
-    pace, values = Options().refit_every, cycle(_distances(100_000).tolist())
+    pace, values = Options().refit_every, cycle(distances(100_000).tolist())
     count = int(rate * LOAD_SECONDS) // pace * pace
 
     def note(_: str, update: object) -> None:
@@ -126,7 +126,7 @@ def under_load(broker: Broker, rate: float) -> Iterator[Row]:
     delays = [seen - ts for seen, ts in arrivals if ts > 1000 * (started + WARM_UP_SECONDS)]
     p99, interval = float(np.percentile(delays, 99)), 1000 * DaemonConfig.commit_interval
     work = f"deciding event to subscriber, p99 at {round(rate, -2):,.0f} records/s (half of full load)"
-    yield Row(work, "the commit interval", p99, interval, "ms", p99 / interval, "≤ 3x", p99 <= 3 * interval)
+    yield at_most(3, work, "the commit interval", p99, interval, "ms")
     stored = broker.bytes_on_disk(GroupTopics(run.group).changelog) / count
     yield _within("changelog on the broker's disk per distance, at that load", stored, 32, "bytes")
 
@@ -134,7 +134,7 @@ def under_load(broker: Broker, rate: float) -> Iterator[Row]:
 def restore(cluster: Cluster) -> Iterator[Row]:
     """One daemon fills every key's window, and the next restores them. Measured once."""
     window = Options().window
-    values = np.float32(_distances(window + KEYS))
+    values = np.float32(distances(window + KEYS))
     full = ({"key": f"gate-{key}", "distance": values[key : key + window]} for key in range(KEYS))
     topic, flag = binary_backlog(cluster, full), f"--refit-every={window}"
     with Run(cluster, topic, flag) as filling:
@@ -158,21 +158,9 @@ def _daemon(cluster: Cluster, topic: str, pairs: int, *flags: str) -> float:
         return run.pairs_per_second(pairs - Options().refit_every)
 
 
-def _distances(count: int) -> np.ndarray:
-    random = np.random.default_rng(0)
-    same = random.random(count) < 0.3
-    return np.where(same, random.normal(0.35, 0.08, count), random.normal(1.0, 0.15, count))
-
-
 def _batches(field: str, pairs: np.ndarray) -> list[dict[str, np.ndarray]]:
     return [{field: batch} for batch in np.split(pairs, pairs.shape[1] // BATCH, axis=1)]
 
 
-def _at_least(target: float, work: str, baseline: str, ours: float, theirs: float) -> Row:
-    return Row(
-        work, baseline, ours, theirs, "pairs/s", ours / theirs, f"≥ {target:g}x", ours >= target * theirs
-    )
-
-
 def _within(work: str, ours: float, budget: float, unit: str) -> Row:
-    return Row(work, "the budget", ours, budget, unit, ours / budget, "≤ 1x", ours <= budget)
+    return at_most(1, work, "the budget", ours, budget, unit)

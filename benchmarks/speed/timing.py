@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 ROUNDS = 5
 
 
@@ -22,3 +24,19 @@ def interleaved(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[
     """Each contender's median figure. They take turns, and a first round warms up and is not counted."""
     figures = [[measure() for measure in contenders] for _ in range(1 + rounds)]
     return [statistics.median(column) for column in zip(*figures[1:], strict=True)]
+
+
+def at_least(target: float, work: str, baseline: str, ours: float, theirs: float) -> Row:
+    ratio = ours / theirs
+    return Row(work, baseline, ours, theirs, "pairs/s", ratio, f"≥ {target:g}x", ratio >= target)
+
+
+def at_most(target: float, work: str, baseline: str, ours: float, theirs: float, unit: str) -> Row:
+    ratio = ours / theirs
+    return Row(work, baseline, ours, theirs, unit, ratio, f"≤ {target:g}x", ratio <= target)
+
+
+def distances(count: int) -> np.ndarray:
+    random = np.random.default_rng(0)
+    same = random.random(count) < 0.3
+    return np.where(same, random.normal(0.35, 0.08, count), random.normal(1.0, 0.15, count))
