@@ -23,7 +23,7 @@ _SUPPLY = distances(2_000_000)
 
 
 class Feeder:
-    """A pipeline whose windows are full. Each call feeds it more, key after key, and gives pairs per second."""
+    """A pipeline whose windows are full. A call feeds it more, key by key, and gives pairs per second."""
 
     def __init__(self, method: Method, keys: int = 1, window: int = WINDOW) -> None:
         self._pipeline = Pipeline(Settings(Options(method=method, window=window, refit_every=REFIT_EVERY)))

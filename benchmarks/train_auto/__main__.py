@@ -21,7 +21,7 @@ _HELD_OUT = 3000
     "--out", type=click.Path(path_type=Path), default=Path(splitter.__file__).with_suffix(".safetensors")
 )
 def main(examples: int, epochs: int, seed: int, out: Path) -> None:
-    """Train the splitter. The defaults made the shipped weights, in about a quarter of an hour on one core."""
+    """Train the splitter. The defaults made the shipped weights, in about 15 minutes on one core."""
     making, checking, shuffling = np.random.default_rng(seed).spawn(3)
     held_out: Examples = make_examples(min(examples, _HELD_OUT), checking)
     for epoch, weights in enumerate(train(make_examples(examples, making), epochs, shuffling), 1):

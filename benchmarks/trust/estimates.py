@@ -1,4 +1,4 @@
-"""How near an `ok` update's estimates are to the truth, and how often its interval holds the best threshold."""
+"""How near the estimates under `ok` are to the truth, and how often the interval covers it."""
 
 from collections.abc import Iterator
 

@@ -32,7 +32,7 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
         return cls(reading.binned.size, risk, reading.split.share, curves.tobytes())
 
     def compare(self, reading: Reading) -> Change:
-        """When only the mix moves, the outer half of the class that grew keeps its shape, and grows the most."""
+        """If only the mix moved, the grown class's outer half kept its shape, and grew the most."""
         cuts, old = np.frombuffer(self.curves, "<f8").reshape(2, -1)
         new = np.interp(cuts, reading.cuts, reading.binned.below)
         moved = (new - old)[np.abs(new - old).argmax()]

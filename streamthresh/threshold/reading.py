@@ -42,7 +42,7 @@ class Reading(NamedTuple):
         return self.binned.to_distance(weights @ self.binned.edges / weights.sum())
 
     def interval(self, threshold: float, cost: np.ndarray) -> tuple[float, float]:
-        """Where the best threshold probably lies: the splitter's range for balanced error, moved with `cost`."""
+        """Where the best threshold probably lies: the range for balanced error, moved to suit `cost`."""
         shift = self.cheapest(cost) - self.cheapest(self.split.error)
         low, high = (shift + np.interp(_INTERVAL, self.split.best_below, self.cuts)).tolist()
         return min(low, threshold), max(high, threshold)

@@ -10,7 +10,6 @@ from streamthresh.threshold.auto import Memory
 from streamthresh.threshold.mixture import Mixture
 from streamthresh.updates import MatchWhen, Update
 
-
 Source = Literal["scores", "embeddings", "encoder"]
 
 
