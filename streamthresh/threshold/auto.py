@@ -14,14 +14,15 @@ from streamthresh.updates import Reason
 
 DEFAULT_MAX_ERROR = 0.3
 
-# The chance of a harmful threshold that `ok` may carry. The gap between the first two stops a flicker. After
-# the classes moved, the old threshold is no safe place either.
-_BEARABLE, _BEARABLE_WHILE_OK, _BEARABLE_AFTER_CHANGE = 0.11, 0.14, 0.25
-_STRANGERS_DISCOUNT = 0.4  # on the chance of one class
+# The chance of a harmful threshold that `ok` may carry. It depends on the alternative: the old threshold is
+# as good as ever when only the mix has moved, and no safe place when the classes have.
+_BEARABLE = {Change.MIX: 0.07, Change.NOTHING: 0.20, Change.CLASSES: 0.35}
+_BEARABLE_ONE_CLASS = 0.09  # lower, since a cut through one class is wrong by tens of points
+_STRANGERS_DISCOUNT = 0.25  # on the chance of one class, where strangers show what a non-match is
+_HYSTERESIS = 0.03  # stops a flicker between `ok` and `holding`
 
-# What a move must gain in expected error: a little, more when the reading is risky, more to leave an anchor,
-# and most when nothing but the mix has changed.
-_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR, _GAIN_UNDER_MIX = 0.001, 0.03, 0.005, 0.02
+# What a move must gain in expected error: a little, more when the reading is risky, more to leave an anchor.
+_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.005
 
 
 class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -50,23 +51,14 @@ def decide(
         findings = Findings(reason=reason, mixture=reading.mixture, rates=rates, changed=changed)
         return findings, msgspec.structs.replace(memory, ok=False)
 
-    # Balanced error does not depend on the mix, so the clearer of the two windows is the one to believe.
-    only_mix = (
-        baseline is not None
-        and change is Change.MIX
-        and risk > baseline.risk
-        and options.objective == "balanced"
-        and not reading.has_strangers
-    )
-    gain = _GAIN + _GAIN_PER_RISK * risk + _GAIN_UNDER_MIX * only_mix
+    gain = _GAIN + _GAIN_PER_RISK * risk
     if current == anchor:
         gain += _GAIN_OVER_ANCHOR + memory.anchor_excess
     stays = current is not None and reading.at(current, cost) - cost.min() <= gain
     threshold = current if stays and current is not None else reading.cheapest(cost)
 
-    outdated = baseline is None or change is not Change.NOTHING or reading.binned.size > baseline.pairs
-    if outdated and not (stays and only_mix):
-        baseline = Baseline.of(reading, risk)
+    if baseline is None or change is not Change.NOTHING or reading.binned.size > baseline.pairs:
+        baseline = Baseline.of(reading)
     findings = Findings(threshold, None, reading.mixture, reading.interval(threshold, cost), reading.rates)
     return findings, msgspec.structs.replace(memory, ok=True, baseline=baseline)
 
@@ -74,18 +66,21 @@ def decide(
 def _risk(reading: Reading, change: Change, was_ok: bool, max_error: float) -> tuple[float, Reason | None]:
     """The chance that the window's best cut is harmful, and the reason to hold, if there is one."""
     split = reading.split
-    one_class = split.one_class * (_STRANGERS_DISCOUNT if reading.has_strangers else 1)
+    one_class = split.one_class * (_STRANGERS_DISCOUNT if reading.strangers_below is not None else 1)
     error = float(split.error.min())
     risk = one_class + (1 - one_class) * reading.at(reading.cheapest(split.error), split.harm)
-    bearable = _BEARABLE_WHILE_OK if was_ok else _BEARABLE
+    slack = _HYSTERESIS if was_ok and change is Change.NOTHING else 0
+    too_risky = risk > _BEARABLE[change] + slack
     if change is Change.CLASSES:
         # Two classes that have become one hump are a collapse, not a quiet night.
-        bearable, error = _BEARABLE_AFTER_CHANGE, error + one_class * (0.5 - error)
-    if risk > bearable and change is Change.MIX:
+        error += one_class * (0.5 - error)
+    else:
+        too_risky |= one_class > _BEARABLE_ONE_CLASS + slack
+    if too_risky and change is Change.MIX:
         return risk, Reason.MIX_SHIFT
     if error > max_error:
         return risk, Reason.POOR_SEPARATION
-    if risk > bearable:
+    if too_risky:
         return risk, Reason.ONE_CLASS if one_class > risk / 2 else Reason.AMBIGUOUS
     return risk, None
 

@@ -15,19 +15,26 @@ FEWEST_FALSE_MATCHES = 20  # among the strangers, at the wanted rate; that knows
 _INTERVAL = 1.645  # standard deviations, for 90%
 _STAY, _STAY_ANCHORED = 0.5, 2.6
 _MOSTLY_MATCHES = 0.1
+_TAIL_MOVED = 2.0  # standard deviations
 
 
 def decide(
-    reading: Reading, current: float | None, anchor: float | None, anonymous: bool, options: Options
+    reading: Reading,
+    strangers: np.ndarray,
+    current: float | None,
+    anchor: float | None,
+    anonymous: bool,
+    options: Options,
 ) -> Findings:
-    """`anonymous` says that some strangers were paired blindly, and may be one identity."""
-    strangers, rate = reading.strangers, options.target_fmr
+    """`strangers` come oldest first. `anonymous` says that some were paired blindly, and may be matches."""
+    rate = options.target_fmr
     assert rate is not None
     # A rate can be met however poor the matcher is, so only a ceiling that the user set applies here.
     if options.max_error is not None and reading.split.error.min() > options.max_error:
         return Findings(reason=Reason.POOR_SEPARATION, mixture=reading.mixture, rates=reading.rates)
+    strangers = np.sort(_still_valid(strangers, rate))
     wanted = rate * len(strangers)
-    if wanted < FEWEST_FALSE_MATCHES:
+    if round(wanted) < FEWEST_FALSE_MATCHES:
         return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
     noise = math.sqrt(wanted * (1 - rate))
     ranks = [wanted - _INTERVAL * noise, wanted, wanted + _INTERVAL * noise]
@@ -44,3 +51,15 @@ def decide(
         return msgspec.structs.replace(reading.rates(threshold), fmr=fmr)
 
     return Findings(threshold, None, reading.mixture, (min(low, threshold), max(high, threshold)), rates)
+
+
+def _still_valid(strangers: np.ndarray, rate: float) -> np.ndarray:
+    """All of them, or the fewest that will do if their tail has moved: it can, long before the bulk does."""
+    fewest = math.ceil(FEWEST_FALSE_MATCHES / rate)
+    if len(strangers) < 2 * fewest:
+        return strangers
+    older, newest = strangers[:-fewest], strangers[-fewest:]
+    rank = int(rate * len(older))
+    found = np.count_nonzero(newest < np.partition(older, rank)[rank])
+    noise = math.sqrt(FEWEST_FALSE_MATCHES * len(strangers) / len(older))
+    return newest if found - FEWEST_FALSE_MATCHES > _TAIL_MOVED * noise else strangers

@@ -19,11 +19,8 @@ class Reading(NamedTuple):
     binned: Histogram
     mixture: Mixture
     split: Split
-    strangers: np.ndarray  # sorted
-
-    @property
-    def has_strangers(self) -> bool:
-        return len(self.strangers) >= FEWEST_STRANGERS
+    strangers_below: np.ndarray | None
+    strangers: int
 
     def at(self, threshold: float, curve: np.ndarray) -> float:
         return float(np.interp(threshold, self.cuts, curve))
@@ -53,10 +50,14 @@ class Reading(NamedTuple):
 
 
 def read(sample: np.ndarray, strangers: np.ndarray, start: Mixture | None) -> Reading | None:
-    """Both samples are sorted. None if nearly all of the window is one value."""
+    """`sample` is sorted. None if nearly all of the window is one value."""
     if (binned := histogram(without_junk(sample), EDGES)) is None:
         return None
     mixture = fit_mixture(binned, start, tolerance=1e-3, steps=20)
     cuts = binned.origin + binned.span * binned.edges
-    strangers = without_junk(strangers)
-    return Reading(cuts, binned, mixture, split(*features(binned, mixture, strangers)), strangers)
+    theirs = None
+    if len(strangers) >= FEWEST_STRANGERS:
+        strangers = without_junk(np.sort(strangers))
+        theirs = strangers.searchsorted(cuts) / len(strangers)
+    found = split(*features(binned, mixture, strangers))
+    return Reading(cuts, binned, mixture, found, theirs, len(strangers))

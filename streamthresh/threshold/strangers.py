@@ -62,9 +62,10 @@ class Strangers:
         self.embeddings.extend(seconds[held:])
         self.subjects.extend(subjects)
 
-    def sorted_since(self, position: int) -> np.ndarray:
+    def since(self, position: int) -> np.ndarray:
+        """Oldest first."""
         rows = self.distances.read()
-        return np.sort(rows[rows[:, 0].searchsorted(position) :, 1])
+        return rows[rows[:, 0].searchsorted(position) :, 1]
 
 
 def subject_codes(subjects: Subjects, pairs: int) -> np.ndarray:

@@ -211,12 +211,14 @@ class Stream:
 
     def _auto(self, start: Mixture | None) -> Findings:
         state, options = self.state, self.options
-        strangers = self.strangers.sorted_since(state.regime_start).clip(-_LARGEST, _LARGEST)
+        strangers = self.strangers.since(state.regime_start).clip(-_LARGEST, _LARGEST)
         if (reading := read(self._sample(), strangers, start)) is None:
             return Findings(reason=Reason.POOR_SEPARATION, changed=state.threshold is not None)
         current, anchor = (None if t is None else self.sign * t for t in (state.threshold, options.anchor))
         if options.target_fmr is not None:
-            return false_matches.decide(reading, current, anchor, self.strangers.anonymous, options)
+            return false_matches.decide(
+                reading, strangers, current, anchor, self.strangers.anonymous, options
+            )
         findings, memory = auto.decide(reading, current, anchor, state.memory, options)
         self._change(memory=memory)
         return findings
