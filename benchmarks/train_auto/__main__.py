@@ -14,14 +14,14 @@ _HELD_OUT = 3000
 
 
 @click.command()
-@click.option("--examples", default=400_000, show_default=True)
+@click.option("--examples", default=600_000, show_default=True)
 @click.option("--epochs", default=14, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option(
     "--out", type=click.Path(path_type=Path), default=Path(splitter.__file__).with_suffix(".safetensors")
 )
 def main(examples: int, epochs: int, seed: int, out: Path) -> None:
-    """Train the splitter. The defaults made the shipped weights, in about 15 minutes on one core."""
+    """Train the splitter. The defaults made the shipped weights, in about 25 minutes on one core."""
     making, checking, shuffling = np.random.default_rng(seed).spawn(3)
     held_out: Examples = make_examples(min(examples, _HELD_OUT), checking)
     for epoch, weights in enumerate(train(make_examples(examples, making), epochs, shuffling), 1):

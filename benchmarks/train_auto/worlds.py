@@ -15,9 +15,7 @@ class World(NamedTuple):
 
     matches: np.ndarray
     non_matches: np.ndarray
-    random_pairs: (
-        np.ndarray
-    )  # strangers picked at random: farther than the non-matches, if those are look-alikes
+    random_pairs: np.ndarray  # strangers picked at random: farther than non-matches that are look-alikes
     chance: float  # the share of cross pairs that are one identity
 
 
@@ -63,7 +61,7 @@ def _scorer(rng: Generator) -> tuple[np.ndarray, float]:
     if rng.random() < 0.3:  # failed captures look like strangers
         failed = int(POOL * rng.uniform(0, 0.1))
         matches[:failed] = non_matches[-1 - failed : -1] - rng.exponential(0.5)
-    look_alike = rng.uniform(0.3, 1.5) if rng.random() < 0.06 else 0
+    look_alike = rng.uniform(0.3, 1.5) if rng.random() < 0.04 else 0
     pools = np.stack([matches, non_matches, non_matches + look_alike])
     if rng.random() < 0.03:  # only the hard pairs were kept
         low, high = np.quantile(matches, rng.uniform(0, 0.8)), np.quantile(non_matches, rng.uniform(0.2, 1))
@@ -83,8 +81,7 @@ def _hump(rng: Generator) -> np.ndarray:
         values += rng.choice(
             rng.normal(0, rng.uniform(0.5, 1.6), groups), POOL, p=rng.dirichlet([2] * groups)
         )
-    standard: np.ndarray = (values - values.mean()) / values.std()
-    return standard
+    return (values - values.mean()) / values.std()
 
 
 def _bent(pools: np.ndarray, rng: Generator) -> np.ndarray:
@@ -125,41 +122,40 @@ def _encoder(rng: Generator) -> tuple[np.ndarray, float]:
     few = rng.random() < 0.5
     identities = int(rng.choice([4, 5, 6, 8, 10, 12, 15, 20, 30])) if few else _ITEMS // 4
     identity = np.arange(_ITEMS) % identities
-    enrolled = _confused_items(identity, rng) if few else _scattered_items(identity, rng)
-    size = np.sqrt(enrolled.var(axis=0).mean())
-    probes = enrolled
-    if rng.random() < 0.35:  # a worse camera: items fade towards one point and scatter, on one side or both
-        towards = enrolled[rng.integers(_ITEMS, size=3)].mean(axis=0)
-        fade = rng.beta(2, _log_uniform(rng, 1.5, 10), (_ITEMS, 1))
-        scatter = rng.standard_normal(enrolled.shape) * enrolled.std(axis=0) * rng.uniform(0.05, 0.5)
-        probes = enrolled + fade * (towards - enrolled) + scatter
-        enrolled = enrolled if rng.random() < 0.5 else probes
-    sides = np.stack([enrolled, probes]).astype(np.float32)
+    clean = _confused_items(identity, rng) if few else _scattered_items(identity, rng)
+    views = np.stack([clean, _through_a_worse_camera(clean, rng)]).astype(np.float32)
     if rng.random() < 0.65:
-        sides += size * rng.standard_normal(sides.shape[-1]) * rng.exponential(0.3)
-        sides /= np.linalg.norm(sides, axis=-1, keepdims=True)
+        views += (
+            np.sqrt(clean.var(axis=0).mean()) * rng.standard_normal(clean.shape[1]) * rng.exponential(0.3)
+        )
+        views /= np.linalg.norm(views, axis=-1, keepdims=True)
 
-    squares = (sides**2).sum(axis=-1)
+    # The worse camera takes no pairs, all, or some: two cameras on one key, or a drift half done. It takes
+    # both of a pair's items or only the probe. A cross pair's probe is from another pair.
+    worse_share = rng.choice([0, 1, rng.random()], p=[0.52, 0.3, 0.18])
+    probe_view, crossed_view = (rng.random((2, POOL)) < worse_share).astype(int)
+    rows = rng.integers(_ITEMS, size=POOL)
+    first = views[probe_view * (rng.random() < 0.6), rows]
     power = 0.5 if rng.random() < 0.7 else 1  # cosine distance is the squared one, on a sphere
-    first = rng.integers(_ITEMS, size=POOL)
 
-    def distances(offsets: np.ndarray) -> np.ndarray:
-        second = (first + offsets) % _ITEMS
-        products = np.vecdot(sides[0][first], sides[1][second])
-        result: np.ndarray = np.maximum(squares[0, first] + squares[1, second] - 2 * products, 1e-9) ** power
-        return result
+    def distances(offsets: np.ndarray, view: np.ndarray) -> np.ndarray:
+        difference = first - views[view, (rows + offsets) % _ITEMS]
+        return np.vecdot(difference, difference) ** power
 
-    def others() -> np.ndarray:
-        return distances(rng.integers(1, identities, POOL) + identities * rng.integers(_ITEMS, size=POOL))
-
-    matches = distances(identities * rng.integers(1, _ITEMS // identities, POOL))
-    non_matches = random_pairs = others()
-    if rng.random() < 0.08:
-        non_matches = np.min([others() for _ in range(rng.integers(2, 7))], axis=0)
-    pools = np.stack([matches, non_matches, random_pairs]).astype(float)
-    if rng.random() < 0.1:  # two cameras on one key, or a drift half done
-        pools[:, : rng.integers(POOL)] *= _log_uniform(rng, 0.5, 1)
+    strangers = rng.integers(1, identities, (6, POOL)) + identities * rng.integers(_ITEMS, size=(6, POOL))
+    candidates = rng.integers(2, 7) if rng.random() < 0.05 else 1  # the nearest of several is a look-alike
+    matches = distances(identities * rng.integers(1, _ITEMS // identities, POOL), probe_view)
+    non_matches = np.min([distances(offsets, probe_view) for offsets in strangers[:candidates]], axis=0)
+    pools = np.stack([matches, non_matches, distances(strangers[0], crossed_view)]).astype(float)
     return pools, 1 / identities * (rng.random() < 0.85)
+
+
+def _through_a_worse_camera(items: np.ndarray, rng: Generator) -> np.ndarray:
+    """The items fade towards one point, and scatter."""
+    towards = items[rng.integers(_ITEMS, size=3)].mean(axis=0)
+    fade = rng.beta(2, _log_uniform(rng, 1, 10), (_ITEMS, 1))
+    scatter = rng.standard_normal(items.shape) * items.std(axis=0) * _log_uniform(rng, 0.05, 0.5)
+    return items + fade * (towards - items) + scatter
 
 
 def _scattered_items(identity: np.ndarray, rng: Generator) -> np.ndarray:
@@ -170,8 +166,7 @@ def _scattered_items(identity: np.ndarray, rng: Generator) -> np.ndarray:
     quality = np.exp(rng.normal(0, rng.uniform(0.05, 0.45), (_ITEMS, 1)))
     noise = rng.standard_normal((_ITEMS, dimension)) * axes ** rng.uniform(0.4, 1)
     noise *= _log_uniform(rng, 0.35, 1.2) * (dimension / 12) ** 0.3 * centres.std() / noise.std()
-    items: np.ndarray = centres[identity] + quality * noise
-    return items
+    return centres[identity] + quality * noise
 
 
 def _confused_items(identity: np.ndarray, rng: Generator) -> np.ndarray:
@@ -187,5 +182,4 @@ def _confused_items(identity: np.ndarray, rng: Generator) -> np.ndarray:
     seen = centres[identity] + doubt * rng.standard_normal((_ITEMS, dimension))
     closeness = seen @ centres.T - (centres**2).sum(axis=1) / 2
     items = softmax(closeness * _log_uniform(rng, 0.5, 1.8) / doubt.mean() ** 1.5, axis=1) @ centres
-    blurred: np.ndarray = items + _log_uniform(rng, 0.03, 0.5) * (seen - items)
-    return blurred
+    return items + _log_uniform(rng, 0.03, 0.5) * (seen - items)

@@ -73,7 +73,7 @@ def _urgency(row: _Row) -> tuple[bool, bool, str]:
 
 def _cells(row: _Row) -> dict[str, Text]:
     update = row.update
-    status = "stale" if update.stale else update.status
+    status: str = "stale" if update.stale else update.status
     if update.reason and status != "warming_up":
         status += f": {update.reason}"
     if update.limited:

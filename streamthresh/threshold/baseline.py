@@ -6,7 +6,6 @@ from enum import Enum, auto
 import msgspec
 import numpy as np
 
-from streamthresh.threshold.features import EDGES
 from streamthresh.threshold.reading import Reading
 
 _NOISE = 1.7  # the Kolmogorov-Smirnov bound that two samples of one population pass 99% of the time
@@ -21,39 +20,50 @@ class Change(Enum):
 
 
 class Baseline(msgspec.Struct, frozen=True, array_like=True):
-    """This is part of the stored state."""
+    """This is part of the stored state. It counts junk too: what passes for junk depends on the mix."""
 
     pairs: int
-    share: float
     strangers: int
-    curves: bytes  # rows of float64: the cuts, and the shares of the window and of any strangers below each
+    share: float
+    risk: float
+    curves: bytes  # three rows of float64: cuts, and how many pairs and how many strangers lay below each
 
     @classmethod
-    def of(cls, reading: Reading) -> "Baseline":
-        rows = [reading.cuts, reading.binned.below, reading.strangers_below]
-        curves = np.array([row for row in rows if row is not None], "<f8").tobytes()
-        return cls(reading.binned.size, reading.split.share, reading.strangers, curves)
+    def of(cls, reading: Reading, risk: float) -> "Baseline":
+        cuts = reading.cuts[1:-1]  # the outer two are values of the sample, so rounding would decide a tie
+        curves = np.array(
+            [cuts, reading.sample.searchsorted(cuts), reading.strangers.searchsorted(cuts)], "<f8"
+        )
+        return cls(len(reading.sample), len(reading.strangers), reading.split.share, risk, curves.tobytes())
 
-    def compare(self, reading: Reading) -> Change:
-        """If only the mix moved, the grown class's outer half kept its shape, and grew the most."""
-        cuts, old, *old_strangers = np.frombuffer(self.curves, "<f8").reshape(-1, EDGES)
-        if old_strangers and reading.strangers_below is not None:
+    def compare(self, reading: Reading) -> tuple[Change, float]:
+        """What changed, and the share of matches now if it was no more than the mix."""
+        cuts, pairs_below, strangers_below = np.frombuffer(self.curves, "<f8").reshape(3, -1)
+        if self.strangers and len(reading.strangers):
             # Strangers who come to look like matches leave the same window as a rush of true matches.
-            shift = np.abs(np.interp(cuts, reading.cuts, reading.strangers_below) - old_strangers[0]).max()
-            if shift > _noise(self.strangers, reading.strangers) + _STRANGERS_SLACK:
-                return Change.CLASSES
-        new = np.interp(cuts, reading.cuts, reading.binned.below)
+            shift = np.abs(_below(reading.strangers, cuts) - strangers_below / self.strangers).max()
+            if shift > _noise(self.strangers, len(reading.strangers)) + _STRANGERS_SLACK:
+                return Change.CLASSES, self.share
+        old, new = pairs_below / self.pairs, _below(reading.sample, cuts)
         moved = (new - old)[np.abs(new - old).argmax()]
-        noise = _noise(self.pairs, reading.binned.size)
+        noise = _noise(self.pairs, len(reading.sample))
         if abs(moved) < noise:
-            return Change.NOTHING
-        share = self.share
+            return Change.NOTHING, self.share
+        grown = self.share
         if moved < 0:  # the non-matches grew, so look from their end
-            old, new, share = 1 - old[::-1], 1 - new[::-1], 1 - share
-        growth = np.interp(share / 2, old, new) / (share / 2)
+            old, new, grown = 1 - old[::-1], 1 - new[::-1], 1 - grown
+        # If only the mix moved, the grown class's outer half kept its shape, and grew the most.
+        growth = float(np.interp(grown / 2, old, new)) / (grown / 2)
         surplus = np.concatenate([[0], new - growth * old, [1 - growth]])
         outgrown = (surplus - np.minimum.accumulate(surplus)).max()
-        return Change.MIX if outgrown < noise / 2 + _MISFIT * abs(moved) else Change.CLASSES
+        if outgrown >= noise / 2 + _MISFIT * abs(moved):
+            return Change.CLASSES, self.share
+        grown = min(growth * grown, 1)
+        return Change.MIX, grown if moved > 0 else 1 - grown
+
+
+def _below(sample: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return sample.searchsorted(cuts) / len(sample)
 
 
 def _noise(size: int, other_size: int) -> float:

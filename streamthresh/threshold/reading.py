@@ -15,12 +15,12 @@ _INTERVAL = (0.05, 0.95)
 
 
 class Reading(NamedTuple):
+    sample: np.ndarray  # sorted, with its junk
+    strangers: np.ndarray  # likewise; empty where they are too few to tell anything
     cuts: np.ndarray  # the histogram's edges as distances; every curve has one value per cut
     binned: Histogram
     mixture: Mixture
     split: Split
-    strangers_below: np.ndarray | None
-    strangers: int
 
     def at(self, threshold: float, curve: np.ndarray) -> float:
         return float(np.interp(threshold, self.cuts, curve))
@@ -55,9 +55,6 @@ def read(sample: np.ndarray, strangers: np.ndarray, start: Mixture | None) -> Re
         return None
     mixture = fit_mixture(binned, start, tolerance=1e-3, steps=20)
     cuts = binned.origin + binned.span * binned.edges
-    theirs = None
-    if len(strangers) >= FEWEST_STRANGERS:
-        strangers = without_junk(np.sort(strangers))
-        theirs = strangers.searchsorted(cuts) / len(strangers)
-    found = split(*features(binned, mixture, strangers))
-    return Reading(cuts, binned, mixture, found, theirs, len(strangers))
+    strangers = np.sort(strangers if len(strangers) >= FEWEST_STRANGERS else strangers[:0])
+    found = split(*features(binned, mixture, without_junk(strangers)))
+    return Reading(sample, strangers, cuts, binned, mixture, found)

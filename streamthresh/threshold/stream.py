@@ -18,6 +18,7 @@ from streamthresh.options import Metric, Options
 from streamthresh.threshold import auto, drift, false_matches, valley
 from streamthresh.threshold.findings import Findings
 from streamthresh.threshold.guards import guarded
+from streamthresh.threshold.junk import without_bursts
 from streamthresh.threshold.mixture import Mixture
 from streamthresh.threshold.reading import read
 from streamthresh.threshold.state import Source, State
@@ -27,6 +28,7 @@ from streamthresh.threshold.window import WindowSampler
 from streamthresh.updates import Component, Estimated, Reason, Status, StreamId, Update
 
 _LARGEST = 1e100  # beyond this a score is only "huge", and sums of squares stay finite
+_MATURE_PAIRS = 750
 
 
 class Stream:
@@ -134,7 +136,7 @@ class Stream:
 
     def inspect(self, bins: int = 40) -> dict[str, Any]:
         """The window's histogram, without its outermost thousandths, and the last update."""
-        scores = self.sign * self._sample()
+        scores = self.sign * self._window()
         counts, edges = np.zeros(0, int), np.zeros(0)
         if len(scores):
             low, high = np.quantile(scores, [0.001, 0.999], method="nearest")
@@ -194,9 +196,15 @@ class Stream:
     def _window_start(self) -> int:
         return max(self.state.regime_start, self.pairs_seen - self.options.window, self.tape.first)
 
+    def _maturity(self) -> float:
+        return min((self.pairs_seen - self._window_start()) / min(_MATURE_PAIRS, self.options.window), 1)
+
+    def _window(self) -> np.ndarray:
+        return self._sampler.since(self._window_start()).clip(-_LARGEST, _LARGEST)
+
     def _sample(self) -> np.ndarray:
-        sample = self._sampler.sorted_since(self._window_start())
-        return sample.clip(-_LARGEST, _LARGEST, out=sample)
+        """What a method fits, sorted."""
+        return np.sort(without_bursts(self._window()))
 
     def _assess(self) -> Findings:
         state, options = self.state, self.options
@@ -219,7 +227,7 @@ class Stream:
             return false_matches.decide(
                 reading, strangers, current, anchor, self.strangers.anonymous, options
             )
-        findings, memory = auto.decide(reading, current, anchor, state.memory, options)
+        findings, memory = auto.decide(reading, current, anchor, state.memory, self._maturity(), options)
         self._change(memory=memory)
         return findings
 
@@ -269,7 +277,7 @@ class Stream:
 
 
 class WholeStream(Stream):
-    """A stream with no window and no pace, for fitting a whole file at once."""
+    """A stream with no window and no pace, for fitting a whole file at once, whatever its order."""
 
     __slots__ = ()
 
@@ -285,6 +293,9 @@ class WholeStream(Stream):
 
     def _window_start(self) -> int:
         return 0
+
+    def _maturity(self) -> float:
+        return 1
 
     def _sample(self) -> np.ndarray:
         return np.sort(self.tape.read()).clip(-_LARGEST, _LARGEST)

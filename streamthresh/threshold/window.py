@@ -1,4 +1,4 @@
-"""The sliding window, as a sorted sample whose size does not grow with it."""
+"""The sliding window, as a sample whose size does not grow with it."""
 
 import numpy as np
 
@@ -20,22 +20,20 @@ class WindowSampler:
         self._tape = tape
         self._chunks: dict[tuple[int, int, int], np.ndarray] = {}
 
-    def sorted_since(self, start: int) -> np.ndarray:
+    def since(self, start: int) -> np.ndarray:
+        """Oldest first, but for the order within a chunk."""
         stop = self._tape.count
         if stop - start <= SAMPLE_SIZE:
             self._chunks.clear()
-            sample = self._tape.read(start)
-        else:
-            stride = 1 << ((stop - start - 1) // SAMPLE_SIZE).bit_length()
-            length = stride * _KEPT_PER_CHUNK
-            spans = [
-                (max(chunk, start), min(chunk + length, stop), stride)
-                for chunk in range(start - start % length, stop, length)
-            ]
-            self._chunks = {span: self._thinned(*span) for span in spans}
-            sample = np.concatenate(list(self._chunks.values()))
-        sample.sort()
-        return sample
+            return self._tape.read(start)
+        stride = 1 << ((stop - start - 1) // SAMPLE_SIZE).bit_length()
+        length = stride * _KEPT_PER_CHUNK
+        spans = [
+            (max(chunk, start), min(chunk + length, stop), stride)
+            for chunk in range(start - start % length, stop, length)
+        ]
+        self._chunks = {span: self._thinned(*span) for span in spans}
+        return np.concatenate(list(self._chunks.values()))
 
     def _thinned(self, start: int, stop: int, stride: int) -> np.ndarray:
         if (known := self._chunks.get((start, stop, stride))) is not None:

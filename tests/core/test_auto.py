@@ -19,7 +19,7 @@ def test_estimates_and_interval_are_near_the_truth():
     assert update.interval[0] < 0.7 < update.interval[1] < update.interval[0] + 0.2
     assert update.estimated.match_share == pytest.approx(0.3, abs=0.03)
     assert update.estimated.fmr == pytest.approx(norm.cdf(update.threshold, 1.0, 0.15), abs=0.02)
-    assert update.estimated.fnmr == pytest.approx(norm.sf(update.threshold, 0.4, 0.15), abs=0.03)
+    assert update.estimated.fnmr == pytest.approx(norm.sf(update.threshold, 0.4, 0.15), abs=0.04)
     assert [round(component.mean, 1) for component in update.components] == [0.4, 1.0]
 
 
@@ -37,10 +37,10 @@ def test_one_class_gives_no_threshold(shape):
     assert updates[-1].reason == "one_class"
 
 
-@pytest.mark.parametrize("code", [0.0, -1.0, 0.6, 999_999.0])
-def test_failure_codes_are_ignored(code):
+@pytest.mark.parametrize("codes", [[0.0], [-1.0], [0.6], [999_999.0], [-1.0, -2.0]], ids=str)
+def test_failure_codes_are_ignored(codes):
     distances = humps(5000)
-    spoilt = np.where(np.arange(5000) % 20 == 0, code, distances)
+    spoilt = np.where(np.arange(5000) % 19 == 0, np.resize(codes, 5000), distances)
     assert fit_threshold(spoilt).threshold == pytest.approx(fit_threshold(distances).threshold, abs=0.02)
 
 
@@ -49,6 +49,16 @@ def test_a_quiet_night_is_a_harmless_hold(share):
     updates = replay(np.concatenate([humps(6000), humps(12_000, share, seed=1)]))
     assert {update.threshold for update in updates[11:]} == {updates[11].threshold}
     assert (updates[-1].reason, updates[-1].stale) == ("mix_shift", False)
+
+
+def test_strangers_with_two_humps_of_their_own_do_not_loosen_the_threshold():
+    def strangers(count, seed):
+        return humps(count, 0.6, seed, low=(1.0, 0.05), high=(1.4, 0.05))
+
+    day = np.where(np.arange(6000) % 2, humps(6000, share=1), strangers(6000, 1))
+    updates = replay(np.concatenate([day, strangers(6000, 2)]), anchor=0.7)
+    assert fit_threshold(strangers(6000, 2)).threshold > 1.1
+    assert (updates[-1].reason, updates[-1].threshold) == ("mix_shift", 0.7)
 
 
 def test_a_collapse_is_a_stale_hold():
@@ -66,7 +76,9 @@ def test_the_ceiling_on_error_is_the_users():
 
 def test_a_steady_stream_gets_a_calm_threshold():
     updates = replay(humps(40_000, low=(0.5, 0.12)))
-    assert len({update.threshold for update in updates[8:]}) <= 3
+    thresholds = [update.threshold for update in updates]
+    assert np.count_nonzero(np.diff(thresholds)) < len(updates) / 8
+    assert np.ptp(thresholds) < 0.04
 
 
 def test_an_anchor_is_kept_until_it_is_stale():

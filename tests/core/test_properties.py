@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamthresh.updates import Update
@@ -87,6 +87,10 @@ def test_labels_and_names_are_not_read(method):
 
 @seeded
 @given(wild=st.lists(wild_numbers, min_size=1, max_size=8))
+@example(wild=[1e95, -1e95])
+@example(wild=[32.0])
+@example(wild=np.linspace(-60, -30, 8))
+@example(wild=np.linspace(6, 12, 100))
 def test_a_wild_event_leaves_the_next_fits_alone(method, wild):
     updates = replay(np.concatenate([humps(1200), wild, humps(1800, seed=1)]), method=method)
     assert updates[-1].status == "ok"
