@@ -65,7 +65,7 @@ def test_run_follows_a_drift_in_images_exactly_as_replay_does(site, encoder, pai
     for ours, theirs in zip(updates, map(Update.from_json, replayed), strict=True):
         exact = ("key", "model", "seq", "pairs_seen", "ts", "status", "window", "drift", "metric")
         assert [getattr(ours, name) for name in exact] == [getattr(theirs, name) for name in exact]
-        assert ours.threshold == pytest.approx(theirs.threshold, rel=1e-3)
+        assert ours.threshold == (theirs.threshold and pytest.approx(theirs.threshold, rel=1e-3))
     clean = [update for update in updates if update.pairs_seen <= PAIRS // 2]
     assert clean[-1].status == "ok"
     assert not any(update.drift for update in clean)
