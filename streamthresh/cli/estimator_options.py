@@ -37,7 +37,7 @@ _ESTIMATOR = [
         "max-error",
         float,
         "RATE",
-        "Hold when the estimated balanced error is above this. Default: 0.3, or none for fmr:RATE.",
+        "Hold when the estimated balanced error is above this. Default: 0.35, or none for fmr:RATE.",
     ),
     _option("metric", click.Choice(get_args(Metric)), None, "For embeddings; euclidean if not given."),
     _option("match-when", click.Choice(get_args(MatchWhen)), None, "Refuse events of the other direction."),

@@ -12,7 +12,7 @@ from streamthresh.threshold.findings import Findings
 from streamthresh.threshold.reading import Reading
 from streamthresh.updates import Reason
 
-DEFAULT_MAX_ERROR = 0.3
+DEFAULT_MAX_ERROR = 0.35
 
 # The chance of a harmful threshold that `ok` may carry. It depends on the alternative: the old threshold is
 # as good as ever when only the mix has moved, and no safe place when the classes have.
@@ -23,7 +23,7 @@ _HYSTERESIS = 0.03  # stops a flicker between `ok` and `holding`
 _PHANTOM_MATCHES = 0.15  # of the window: seen by the splitter, and not by the baseline
 
 # What a move must gain in expected error: a little, more when the reading is risky, more to leave an anchor.
-_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.005
+_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.01
 
 
 class Memory(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -99,6 +99,11 @@ def test_cross_pairs_serve_it_too_unless_they_are_turned_off():
     assert fit_threshold(pairs, cross_pairs=False).status == "holding"
 
 
+def test_embeddings_of_strangers_alone_give_no_threshold():
+    updates = feed(pipeline(), embeddings=embeddings(10_000, share=0)[0])
+    assert {(update.status, update.threshold) for update in updates} == {("holding", None)}
+
+
 @pytest.mark.parametrize("rate", [0.01, 0.001])
 def test_a_false_match_rate_is_met(rate):
     pairs, _, subjects = embeddings(8000, share=1, noise=0.7)
