@@ -30,7 +30,9 @@ class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
     """What `auto` carries from one refit to the next. This is part of the stored state."""
 
     ok: bool = False
-    baseline: Baseline | None = None  # the window that last supported a threshold
+    baseline: Baseline | None = (
+        None  # the window that last supported a threshold, or that the anchor was right for
+    )
     # How much worse than the best cut the anchor looked while it was known to be right, and on how many
     # pairs. The count becomes None once the first window has stopped growing.
     anchor_excess: float = 0.0
@@ -71,7 +73,7 @@ def decide(
         threshold = current
 
     if baseline is None or change is not Change.NOTHING or len(reading.sample) > baseline.pairs:
-        baseline = Baseline.of(reading, risk)
+        baseline = Baseline.of(reading, reading.split.share, risk)
     findings = Findings(threshold, None, reading.mixture, reading.interval(threshold, cost), reading.rates)
     return findings, msgspec.structs.replace(memory, ok=True, baseline=baseline)
 
@@ -93,7 +95,7 @@ def _risk(
         too_risky |= one_class > maturity * (_BEARABLE_ONE_CLASS + slack)
     if too_risky and change is Change.MIX:
         return risk, Reason.MIX_SHIFT
-    if too_risky and one_class > risk / 2 and change is Change.NOTHING:
+    if too_risky and one_class > _BEARABLE_ONE_CLASS and change is Change.NOTHING:
         return risk, Reason.ONE_CLASS
     if error > max_error:
         return risk, Reason.POOR_SEPARATION
@@ -101,10 +103,11 @@ def _risk(
 
 
 def _calibrated(memory: Memory, reading: Reading, cost: np.ndarray, anchor: float) -> Memory:
-    """While the anchor is right, whatever speaks against it is the splitter's error on this stream."""
+    """While the anchor is right, it splits the window, and what speaks against it is the splitter's error."""
     if memory.anchor_pairs is None:
         return memory
     if reading.binned.size <= memory.anchor_pairs:
         return msgspec.structs.replace(memory, anchor_pairs=None)
     excess = reading.at(anchor, cost) - reading.at(reading.cheapest(cost), cost)
-    return msgspec.structs.replace(memory, anchor_excess=excess, anchor_pairs=reading.binned.size)
+    baseline = Baseline.of(reading, share=reading.at(anchor, reading.binned.below), risk=0)
+    return Memory(memory.ok, baseline, excess, reading.binned.size)

@@ -10,6 +10,7 @@ from streamthresh.threshold.reading import Reading
 
 _NOISE = 1.7  # the Kolmogorov-Smirnov bound that two samples of one population pass 99% of the time
 _MISFIT = 0.1  # the part of a change that a mix may leave unexplained, since no side is of one class only
+_RAREST = 0.01
 _STRANGERS_SLACK = 0.03  # cross pairs are made of the traffic, so a new mix moves them a little
 
 
@@ -29,12 +30,12 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
     curves: bytes  # three rows of float64: cuts, and how many pairs and how many strangers lay below each
 
     @classmethod
-    def of(cls, reading: Reading, risk: float) -> "Baseline":
+    def of(cls, reading: Reading, share: float, risk: float) -> "Baseline":
         cuts = reading.cuts[1:-1]  # the outer two are values of the sample, so rounding would decide a tie
         curves = np.array(
             [cuts, reading.sample.searchsorted(cuts), reading.strangers.searchsorted(cuts)], "<f8"
         )
-        return cls(len(reading.sample), len(reading.strangers), reading.split.share, risk, curves.tobytes())
+        return cls(len(reading.sample), len(reading.strangers), share, risk, curves.tobytes())
 
     def compare(self, reading: Reading) -> tuple[Change, float]:
         """What changed, and the share of matches now if it was no more than the mix."""
@@ -52,6 +53,7 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
         grown = self.share
         if moved < 0:  # the non-matches grew, so look from their end
             old, new, grown = 1 - old[::-1], 1 - new[::-1], 1 - grown
+        grown = max(grown, _RAREST)
         # If only the mix moved, the grown class's outer half kept its shape, and grew the most.
         growth = float(np.interp(grown / 2, old, new)) / (grown / 2)
         surplus = np.concatenate([[0], new - growth * old, [1 - growth]])
