@@ -20,6 +20,8 @@ _BEARABLE = {Change.MIX: 0.07, Change.NOTHING: 0.20, Change.CLASSES: 0.35}
 _BEARABLE_ONE_CLASS = 0.11  # lower, since a cut through one class is wrong by tens of points
 _STRANGERS_DISCOUNT = 0.25  # on the chance of one class, where strangers show what a non-match is
 _HYSTERESIS = 0.03  # stops a flicker between `ok` and `holding`
+_PROBABLY_TWO_CLASSES = 0.3  # below this chance of one class, even a held window serves as a baseline
+_EVEN_SHARE = 0.4  # of the rarer class
 _PHANTOM_MATCHES = 0.15  # of the window: seen by the splitter, and not by the baseline
 
 # What a move must gain in expected error: a little, more when the reading is risky, more to leave an anchor.
@@ -30,9 +32,7 @@ class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
     """What `auto` carries from one refit to the next. This is part of the stored state."""
 
     ok: bool = False
-    baseline: Baseline | None = (
-        None  # the window that last supported a threshold, or that the anchor was right for
-    )
+    baseline: Baseline | None = None  # the last window that showed both classes
     # How much worse than the best cut the anchor looked while it was known to be right, and on how many
     # pairs. The count becomes None once the first window has stopped growing.
     anchor_excess: float = 0.0
@@ -51,31 +51,30 @@ def decide(
     cost = reading.cost(options.objective)
     if anchor is not None:
         memory = _calibrated(memory, reading, cost, anchor)
-    best, baseline = reading.cheapest(cost), memory.baseline
+    baseline, best = memory.baseline, reading.cheapest(cost)
     change, share = baseline.compare(reading) if baseline else (Change.NOTHING, 0.0)
+    if change is Change.MIX and min(share, 1 - share) > _EVEN_SHARE:
+        baseline, change = None, Change.NOTHING  # an even mix shows the classes as well as any
     risk, reason = _risk(reading, change, memory.ok, maturity, options.max_error or DEFAULT_MAX_ERROR)
-    loosens = current is not None and best > current
-    was_clearer = baseline is not None and baseline.risk < risk
-    if change is Change.MIX and loosens and was_clearer and reading.split.share - share > _PHANTOM_MATCHES:
+    if baseline and change is Change.MIX and current is not None and best > current:
         # Strangers alone can make two humps. To take one of them for matches would let it in.
-        reason = Reason.MIX_SHIFT
+        phantom = baseline.risk < risk and reading.split.share - share > _PHANTOM_MATCHES
+        reason = Reason.MIX_SHIFT if phantom else reason
+
+    if _supersedes(reading, baseline, change, ok=reason is None):
+        memory = msgspec.structs.replace(memory, baseline=Baseline.of(reading, reading.split.share, risk))
+    memory = msgspec.structs.replace(memory, ok=reason is None)
     if reason is not None:
         rates = reading.rates if reason is Reason.POOR_SEPARATION else None
         changed = change is Change.CLASSES
-        findings = Findings(reason=reason, mixture=reading.mixture, rates=rates, changed=changed)
-        return findings, msgspec.structs.replace(memory, ok=False)
+        return Findings(reason=reason, mixture=reading.mixture, rates=rates, changed=changed), memory
 
     gain = _GAIN + _GAIN_PER_RISK * risk
     if current == anchor:
         gain += _GAIN_OVER_ANCHOR + memory.anchor_excess
-    threshold = best
     if current is not None and reading.at(current, cost) - reading.at(best, cost) <= gain:
-        threshold = current
-
-    if baseline is None or change is not Change.NOTHING or len(reading.sample) > baseline.pairs:
-        baseline = Baseline.of(reading, reading.split.share, risk)
-    findings = Findings(threshold, None, reading.mixture, reading.interval(threshold, cost), reading.rates)
-    return findings, msgspec.structs.replace(memory, ok=True, baseline=baseline)
+        best = current
+    return Findings(best, None, reading.mixture, reading.interval(best, cost), reading.rates), memory
 
 
 def _risk(
@@ -100,6 +99,14 @@ def _risk(
     if error > max_error:
         return risk, Reason.POOR_SEPARATION
     return risk, Reason.AMBIGUOUS if too_risky else None
+
+
+def _supersedes(reading: Reading, baseline: Baseline | None, change: Change, ok: bool) -> bool:
+    """A baseline stays while the traffic does, so that a slow drift adds up against it."""
+    if change is not Change.NOTHING:
+        return ok
+    fuller = baseline is None or len(reading.sample) > baseline.pairs
+    return fuller and (ok or reading.split.one_class < _PROBABLY_TWO_CLASSES)
 
 
 def _calibrated(memory: Memory, reading: Reading, cost: np.ndarray, anchor: float) -> Memory:

@@ -60,8 +60,8 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
         outgrown = (surplus - np.minimum.accumulate(surplus)).max()
         if outgrown >= noise / 2 + _MISFIT * abs(moved):
             return Change.CLASSES, self.share
-        grown = min(growth * grown, 1)
-        return Change.MIX, grown if moved > 0 else 1 - grown
+        shrunk = 2 * (1 - float(np.interp((1 + grown) / 2, old, new)))  # twice its outer half
+        return Change.MIX, 1 - shrunk if moved > 0 else shrunk
 
 
 def _below(sample: np.ndarray, cuts: np.ndarray) -> np.ndarray:

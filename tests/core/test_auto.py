@@ -53,6 +53,11 @@ def test_a_quiet_night_is_a_harmless_hold(share):
     assert (updates[-1].reason, updates[-1].stale) == ("mix_shift", False)
 
 
+def test_a_stream_that_starts_with_one_class_gets_a_threshold_once_both_come():
+    updates = replay(np.concatenate([humps(6000, share=1), humps(1500, seed=1)]))
+    assert (updates[11].threshold, updates[-1].status, updates[-1].stale) == (None, "ok", False)
+
+
 def test_strangers_with_two_humps_of_their_own_do_not_loosen_the_threshold():
     def strangers(count, seed):
         return humps(count, 0.6, seed, low=(1.0, 0.05), high=(1.4, 0.05))
