@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 from types import SimpleNamespace
 
@@ -7,6 +8,9 @@ import pytest
 from streamthresh.kafka.cluster import Cluster
 from tests.broker import Broker
 from tests.programs import require
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
