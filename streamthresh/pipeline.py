@@ -101,7 +101,7 @@ class Pipeline:
             stream = self.streams.get((event.key or DEFAULT_KEY, event.model))  # type: ignore[call-overload]
             if stream is not None and (stream.sign > 0) == (event.kind == "distance"):
                 self._touch(stream, event.ts)
-                return stream.add_one(event.values, event.ts)
+                return stream.add_one(event.values, event.ts)  # type: ignore[no-any-return]
         scores = self.scores(event)
         return self._feed(self._admit(event), event, scores)
 

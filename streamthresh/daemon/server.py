@@ -28,7 +28,7 @@ def serving(host: str, port: int, registry: CollectorRegistry, health: Health) -
 
     def answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if (path := environ["PATH_INFO"]) == "/metrics":
-            return metrics(environ, start_response)
+            return metrics(environ, start_response)  # type: ignore[no-any-return]
         passes = {"/livez": health.alive, "/readyz": health.ready}.get(path)
         status = {True: "200 OK", False: "503 Service Unavailable", None: "404 Not Found"}[passes]
         start_response(status, [("Content-Type", "text/plain")])

@@ -120,4 +120,5 @@ def _decoded(items: Sequence[Any], input_shape: tuple[int, ...]) -> list[np.ndar
 def _one_array(item: Any, input_shape: tuple[int, ...]) -> np.ndarray:
     if (shape := shape_of(item)) != input_shape:
         raise Refusal(Cause.WRONG_SHAPE, f"an item of the batch has shape {shape}, not {input_shape}")
-    return _numbers(item, input_shape)[0]
+    array: np.ndarray = _numbers(item, input_shape)[0]
+    return array

@@ -59,7 +59,8 @@ class DriftWatch:
         """Block means (blocks, degrees), of unit variance while pairs are independent and nothing changes."""
         values = self._tape.read(start, self._tape.count - (self._tape.count - start) % BLOCK)
         features = _RANK_FEATURES[self._reference.searchsorted(values)]
-        return np.ones(BLOCK) @ features.reshape(-1, BLOCK, len(_DEGREES))
+        means: np.ndarray = np.ones(BLOCK) @ features.reshape(-1, BLOCK, len(_DEGREES))
+        return means
 
 
 def _likeliest_split(blocks: np.ndarray) -> int:

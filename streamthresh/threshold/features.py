@@ -53,4 +53,5 @@ def features(binned: Histogram, mixture: Mixture, strangers: np.ndarray) -> tupl
 def _steps(cumulative: np.ndarray) -> np.ndarray:
     steps = cumulative.copy()
     steps[1:] -= cumulative[:-1]
-    return np.maximum(steps, 0)
+    np.maximum(steps, 0, out=steps)
+    return steps

@@ -24,7 +24,8 @@ def without_bursts(window: np.ndarray) -> np.ndarray:
     floor, ceiling = low - (high - low), high + (high - low)
     if low == high or floor <= lows[0] <= highs[-1] <= ceiling:
         return window
-    return window[(window >= floor) & (window <= ceiling)]
+    kept: np.ndarray = window[(window >= floor) & (window <= ceiling)]
+    return kept
 
 
 def without_junk(sample: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ def distances(a: np.ndarray, b: np.ndarray, metric: Metric) -> np.ndarray:
     if metric == "cosine":
         a, b = a.astype(np.float64), b.astype(np.float64)
         lengths = np.sqrt(np.vecdot(a, a)) * np.sqrt(np.vecdot(b, b))
-        return 1 - np.vecdot(a, b) / np.maximum(lengths, 1e-300)
+        cosine: np.ndarray = 1 - np.vecdot(a, b) / np.maximum(lengths, 1e-300)
+        return cosine
     difference = np.subtract(a, b, dtype=np.float64)
     squares = np.vecdot(difference, difference)
-    return squares if metric == "sqeuclidean" else np.sqrt(squares)
+    result: np.ndarray = squares if metric == "sqeuclidean" else np.sqrt(squares)
+    return result

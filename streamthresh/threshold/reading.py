@@ -28,7 +28,9 @@ class Reading(NamedTuple):
     def cost(self, objective: str) -> np.ndarray:
         """The expected error of each cut."""
         weight = self.split.share if objective == "accuracy" else 0.5
-        return weight * (1 - self.split.matches_below) + (1 - weight) * self.split.non_matches_below
+        false_non_matches = weight * (1 - self.split.matches_below)
+        cost: np.ndarray = false_non_matches + (1 - weight) * self.split.non_matches_below
+        return cost
 
     def cheapest(self, cost: np.ndarray) -> float:
         """The middle of the lowest valley of `cost`. It never lands between two valleys."""

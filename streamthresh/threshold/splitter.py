@@ -31,7 +31,8 @@ class Split(NamedTuple):
 
     @property
     def error(self) -> np.ndarray:
-        return (1 - self.matches_below + self.non_matches_below) / 2
+        error: np.ndarray = (1 - self.matches_below + self.non_matches_below) / 2
+        return error
 
 
 def split(curves: np.ndarray, scalars: np.ndarray) -> Split:

@@ -19,7 +19,7 @@ def test_estimates_and_interval_are_near_the_truth():
     assert update.interval[0] < 0.7 < update.interval[1] < update.interval[0] + 0.2
     assert update.estimated.match_share == pytest.approx(0.3, abs=0.03)
     assert update.estimated.fmr == pytest.approx(norm.cdf(update.threshold, 1.0, 0.15), abs=0.02)
-    assert update.estimated.fnmr == pytest.approx(norm.sf(update.threshold, 0.4, 0.15), abs=0.04)
+    assert update.estimated.fnmr == pytest.approx(norm.sf(update.threshold, 0.4, 0.15), abs=0.03)
     assert [round(component.mean, 1) for component in update.components] == [0.4, 1.0]
 
 
@@ -86,6 +86,7 @@ def test_a_steady_stream_gets_a_calm_threshold():
     thresholds = [update.threshold for update in updates]
     assert np.count_nonzero(np.diff(thresholds)) < len(updates) / 8
     assert np.ptp(thresholds) < 0.04
+    assert len(set(thresholds[8:])) <= 3
 
 
 def test_an_anchor_is_kept_until_it_is_stale():
