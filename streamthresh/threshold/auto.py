@@ -4,7 +4,6 @@
 """
 
 import msgspec
-import numpy as np
 
 from streamthresh.options import Options
 from streamthresh.threshold.baseline import Baseline, Change
@@ -49,9 +48,10 @@ def decide(
 ) -> tuple[Findings, Memory]:
     """`maturity` is below 1 while the window is young, and so waiting is cheaper than a risk."""
     cost = reading.cost(options.objective)
+    best = reading.cheapest(cost)
     if anchor is not None:
-        memory = _calibrated(memory, reading, cost, anchor)
-    baseline, best = memory.baseline, reading.cheapest(cost)
+        memory = _calibrated(memory, reading, anchor, reading.at(anchor, cost) - reading.at(best, cost))
+    baseline = memory.baseline
     change, share = baseline.compare(reading) if baseline else (Change.NOTHING, 0.0)
     if change is Change.MIX and min(share, 1 - share) > _EVEN_SHARE:
         baseline, change = None, Change.NOTHING  # an even mix shows the classes as well as any
@@ -82,7 +82,7 @@ def _risk(
 ) -> tuple[float, Reason | None]:
     """The chance that the window's best cut is harmful, and the reason to hold, if there is one."""
     split = reading.split
-    one_class = split.one_class * (_STRANGERS_DISCOUNT if len(reading.strangers) else 1)
+    one_class = split.one_class * (_STRANGERS_DISCOUNT if reading.has_strangers else 1)
     error = float(split.error.min())
     risk = one_class + (1 - one_class) * reading.at(reading.cheapest(split.error), split.harm)
     slack = _HYSTERESIS if was_ok and change is Change.NOTHING else 0
@@ -109,12 +109,11 @@ def _supersedes(reading: Reading, baseline: Baseline | None, change: Change, ok:
     return fuller and (ok or reading.split.one_class < _PROBABLY_TWO_CLASSES)
 
 
-def _calibrated(memory: Memory, reading: Reading, cost: np.ndarray, anchor: float) -> Memory:
+def _calibrated(memory: Memory, reading: Reading, anchor: float, excess: float) -> Memory:
     """While the anchor is right, it splits the window, and what speaks against it is the splitter's error."""
     if memory.anchor_pairs is None:
         return memory
     if reading.binned.size <= memory.anchor_pairs:
         return msgspec.structs.replace(memory, anchor_pairs=None)
-    excess = reading.at(anchor, cost) - reading.at(reading.cheapest(cost), cost)
     baseline = Baseline.of(reading, share=reading.at(anchor, reading.binned.below), risk=0)
     return Memory(memory.ok, baseline, excess, reading.binned.size)

@@ -6,11 +6,12 @@ from enum import Enum, auto
 import msgspec
 import numpy as np
 
+from streamthresh.threshold.features import FEWEST_STRANGERS
 from streamthresh.threshold.reading import Reading
 
 _NOISE = 1.7  # the Kolmogorov-Smirnov bound that two samples of one population pass 99% of the time
 _MISFIT = 0.1  # the part of a change that a mix may leave unexplained, since no side is of one class only
-_RAREST = 0.01
+_RAREST = 0.01  # the share to assume for a class that an anchor found absent
 _STRANGERS_SLACK = 0.03  # cross pairs are made of the traffic, so a new mix moves them a little
 
 
@@ -40,7 +41,7 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
     def compare(self, reading: Reading) -> tuple[Change, float]:
         """What changed, and the share of matches now if it was no more than the mix."""
         cuts, pairs_below, strangers_below = np.frombuffer(self.curves, "<f8").reshape(3, -1)
-        if self.strangers and len(reading.strangers):
+        if self.strangers >= FEWEST_STRANGERS and reading.has_strangers:
             # Strangers who come to look like matches leave the same window as a rush of true matches.
             shift = np.abs(_below(reading.strangers, cuts) - strangers_below / self.strangers).max()
             if shift > _noise(self.strangers, len(reading.strangers)) + _STRANGERS_SLACK:

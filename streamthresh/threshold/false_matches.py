@@ -20,19 +20,20 @@ _TAIL_MOVED = 2.0  # standard deviations
 
 def decide(
     reading: Reading,
-    strangers: np.ndarray,
+    arrivals: np.ndarray,
     current: float | None,
     anchor: float | None,
     anonymous: bool,
     options: Options,
 ) -> Findings:
-    """`strangers` come oldest first. `anonymous` says that some were paired blindly, and may be matches."""
+    """`arrivals` are the strangers, oldest first. If `anonymous`, some were paired blindly and may match."""
     rate = options.target_fmr
     assert rate is not None
     # A rate can be met however poor the matcher is, so only a ceiling that the user set applies here.
     if options.max_error is not None and reading.split.error.min() > options.max_error:
         return Findings(reason=Reason.POOR_SEPARATION, mixture=reading.mixture, rates=reading.rates)
-    strangers = np.sort(_still_valid(strangers, rate))
+    newest = _since_the_tail_moved(arrivals, rate)
+    strangers = reading.strangers if newest is None else np.sort(newest)
     wanted = rate * len(strangers)
     if round(wanted) < FEWEST_FALSE_MATCHES:
         return Findings(reason=Reason.TAIL_UNKNOWN, mixture=reading.mixture)
@@ -53,13 +54,13 @@ def decide(
     return Findings(threshold, None, reading.mixture, (min(low, threshold), max(high, threshold)), rates)
 
 
-def _still_valid(strangers: np.ndarray, rate: float) -> np.ndarray:
-    """All of them, or the fewest that will do if their tail has moved: it can, long before the bulk does."""
+def _since_the_tail_moved(strangers: np.ndarray, rate: float) -> np.ndarray | None:
+    """The fewest new ones that will do, if their tail has moved: it can, long before the bulk does."""
     fewest = math.ceil(FEWEST_FALSE_MATCHES / rate)
     if len(strangers) < 2 * fewest:
-        return strangers
+        return None
     older, newest = strangers[:-fewest], strangers[-fewest:]
     rank = int(rate * len(older))
     found = np.count_nonzero(newest < np.partition(older, rank)[rank])
     noise = math.sqrt(FEWEST_FALSE_MATCHES * len(strangers) / len(older))
-    return newest if found - FEWEST_FALSE_MATCHES > _TAIL_MOVED * noise else strangers
+    return newest if found - FEWEST_FALSE_MATCHES > _TAIL_MOVED * noise else None

@@ -23,9 +23,6 @@ class Histogram(NamedTuple):
     below: np.ndarray  # (bins - 1,) the share of the sample below each edge, with ties spread out
     moments: np.ndarray  # (3, bins): each bin's contribution to the means of 1, x and x²
 
-    def to_unit(self, distance: float) -> float:
-        return (distance - self.origin) / self.span
-
     def to_distance(self, unit: float) -> float:
         return self.origin + self.span * float(unit)
 

@@ -16,11 +16,15 @@ _INTERVAL = (0.05, 0.95)
 
 class Reading(NamedTuple):
     sample: np.ndarray  # sorted, with its junk
-    strangers: np.ndarray  # likewise; empty where they are too few to tell anything
+    strangers: np.ndarray  # likewise
     cuts: np.ndarray  # the histogram's edges as distances; every curve has one value per cut
     binned: Histogram
     mixture: Mixture
     split: Split
+
+    @property
+    def has_strangers(self) -> bool:
+        return len(self.strangers) >= FEWEST_STRANGERS
 
     def at(self, threshold: float, curve: np.ndarray) -> float:
         return float(np.interp(threshold, self.cuts, curve))
@@ -57,6 +61,6 @@ def read(sample: np.ndarray, strangers: np.ndarray, start: Mixture | None) -> Re
         return None
     mixture = fit_mixture(binned, start, tolerance=1e-3, steps=20)
     cuts = binned.origin + binned.span * binned.edges
-    strangers = np.sort(strangers if len(strangers) >= FEWEST_STRANGERS else strangers[:0])
+    strangers = np.sort(strangers)
     found = split(*features(binned, mixture, without_junk(strangers)))
     return Reading(sample, strangers, cuts, binned, mixture, found)

@@ -28,7 +28,7 @@ from streamthresh.threshold.window import WindowSampler
 from streamthresh.updates import Component, Estimated, Reason, Status, StreamId, Update
 
 _LARGEST = 1e100  # beyond this a score is only "huge", and sums of squares stay finite
-_MATURE_PAIRS = 750
+_MATURE_PAIRS = 750  # `auto` takes less risk on a younger window
 
 
 class Stream:
@@ -147,7 +147,7 @@ class Stream:
             "key": self.id.key,
             "model": self.id.model,
             "pairs_seen": self.pairs_seen,
-            "window": self.pairs_seen - self._window_start(),
+            "window": self._window_size(),
             "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
             "latest": msgspec.to_builtins(self.latest),
         }
@@ -196,8 +196,11 @@ class Stream:
     def _window_start(self) -> int:
         return max(self.state.regime_start, self.pairs_seen - self.options.window, self.tape.first)
 
+    def _window_size(self) -> int:
+        return self.pairs_seen - self._window_start()
+
     def _maturity(self) -> float:
-        return min((self.pairs_seen - self._window_start()) / min(_MATURE_PAIRS, self.options.window), 1)
+        return min(self._window_size() / min(_MATURE_PAIRS, self.options.window), 1)
 
     def _window(self) -> np.ndarray:
         return self._sampler.since(self._window_start()).clip(-_LARGEST, _LARGEST)
@@ -208,7 +211,7 @@ class Stream:
 
     def _assess(self) -> Findings:
         state, options = self.state, self.options
-        size = self.pairs_seen - self._window_start()
+        size = self._window_size()
         if size < options.min_pairs:
             return Findings(reason=Reason.TOO_FEW_PAIRS)
         # EM keeps to the optimum that it first found, so it starts afresh once half of the window is new.
@@ -264,7 +267,7 @@ class Stream:
             metric=state.metric,
             method=self.options.method,
             objective=self.options.objective,
-            window=self.pairs_seen - self._window_start(),
+            window=self._window_size(),
             interval=interval,
             estimated=estimated,
             stale=state.stale and state.pinned is None,
