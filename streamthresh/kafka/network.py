@@ -1,12 +1,16 @@
 """kafka-python's network layer, made to give up where trying again cannot help."""
 
 import ssl
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+
+_Read = tuple[bytes, Exception | None]
 
 
 def open_network(**config: Any) -> KafkaNetClient:
@@ -35,8 +39,19 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return await super()._build_transport(*args, **kwargs)
+            transport = await super()._build_transport(*args, **kwargs)
         except KafkaConnectionError as error:
             if isinstance(error.__context__, ssl.SSLCertVerificationError):
                 self._refusal = error
             raise
+        transport._sock_recv = partial(_bytes_before_error, transport._sock_recv)
+        return transport
+
+
+def _bytes_before_error(read: Callable[[], _Read]) -> _Read:
+    """A broker refuses a login and hangs up at once, and the library drops bytes that come with an error.
+
+    The socket stays closed, so the next read finds the error again.
+    """
+    received, error = read()
+    return received, None if received else error

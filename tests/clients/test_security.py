@@ -3,10 +3,12 @@
 import logging
 import subprocess
 import threading
+import time
 from dataclasses import replace
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
@@ -53,11 +55,14 @@ def secured(pem):
         "listener.name.login.plain.sasl.jaas.config": (
             f'{login}.plain.PlainLoginModule required user_daemon="{PASSWORD}";'
         ),
+        "listener.name.bare.sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "listener.name.bare.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:daemon;User:CN=client",
     }
     users = {"daemon": PASSWORD, "gate": PASSWORD}
-    with Broker(properties, listeners={"LOGIN": "SASL_SSL", "MUTUAL": "SSL"}, scram_users=users) as broker:
+    listeners = {"LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT", "MUTUAL": "SSL"}
+    with Broker(properties, listeners=listeners, scram_users=users) as broker:
         publish(broker.cluster, "thresholds", update())
         yield broker
 
@@ -71,6 +76,18 @@ def scram(secured, pem):
         sasl_username="daemon",
         sasl_password=PASSWORD,
     )
+
+
+@pytest.fixture
+def late_reads(monkeypatch):
+    """Read late, as a busy machine does, so that a refusal and the broker's hang-up come in one read."""
+    for transport in (KafkaTCPTransport, KafkaSSLTransport):
+
+        def read_late(self, read=transport._sock_recv):
+            time.sleep(0.05)
+            return read(self)
+
+        monkeypatch.setattr(transport, "_sock_recv", read_late)
 
 
 def flags(cluster):
@@ -118,6 +135,25 @@ def test_a_wrong_password_is_one_line(scram):
     (line,) = result.stderr.splitlines()
     assert "invalid credentials" in line
     assert "wrong-horse" not in line
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+@pytest.mark.parametrize("wrong", ["sasl_username", "sasl_password"])
+def test_a_refused_login_is_named_though_the_broker_hangs_up(scram, late_reads, mechanism, wrong):
+    cluster = replace(scram, sasl_mechanism=mechanism, **{wrong: "wrong"})
+    for connect in (cluster.admin, cluster.consumer, cluster.producer):
+        with pytest.raises(ClusterError, match="SaslAuthenticationFailed"):
+            connect()
+
+
+def test_a_refused_login_or_mechanism_is_named_without_tls(secured, scram, late_reads):
+    bare = replace(scram, bootstrap_servers=f"127.0.0.1:{secured.ports['BARE']}", ssl_ca_file=None)
+    with bare.admin() as admin:
+        assert "thresholds" in admin.list_topics()
+    with pytest.raises(ClusterError, match="invalid credentials"):
+        replace(bare, sasl_password="wrong").admin()
+    with pytest.raises(ClusterError, match="UnsupportedSaslMechanism"):
+        replace(bare, sasl_mechanism="PLAIN").admin()
 
 
 def test_mutual_tls(secured, pem):
