@@ -11,6 +11,7 @@ from streamthresh.files import opening
 from streamthresh.files.labels import read_labels
 from streamthresh.files.reader import read_rows
 from streamthresh.files.rows import Reading
+from tests.core.traffic import seeded
 from tests.files.support import VERSION_1
 
 SCORES = [0.42, 1.375, -0.031]
@@ -208,7 +209,7 @@ PIECES = [*',;\t |"#\n\n\r{}[]:-\0', "0", "1", "0.5", "1e999", "NaN", "distance"
 PIECES += ["key", '{"distance":', '{"streamthresh_recording":', "\u0663", "\u00b2", "9" * 30]
 
 
-@settings(max_examples=300, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(seeded, max_examples=300, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.sampled_from(PIECES), max_size=25), st.sampled_from([None, "1", "2", "distance"]))
 def test_any_text_gives_rows_or_a_message_that_names_the_file(read, pieces, column):
     try:
