@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from streamthresh.cli.settings import decorated
 from streamthresh.options import Method, Metric, Options, Settings
 from streamthresh.updates import MatchWhen
 
@@ -50,22 +50,6 @@ _ESTIMATOR = [
     ),
 ]
 
-_ENCODER = [
-    click.option("--encoder", metavar="DIR|MODULE:FACTORY", help="The encoder for events with inputs."),
-    click.option(
-        "--device",
-        type=click.Choice(["auto", "cpu", "gpu", "tpu"]),
-        default="auto",
-        show_default=True,
-        help="Where the encoder runs.",
-    ),
-    click.option(
-        "--compilation-cache",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="A folder that keeps the compiled encoder, for a quicker start.",
-    ),
-]
-
 
 def estimator_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the estimator's flags, and passes them to the command as `settings`."""
@@ -76,26 +60,4 @@ def estimator_options(command: Callable[..., Any]) -> Callable[..., Any]:
         tables = click.get_current_context().meta.get("overrides", ())
         return command(settings=Settings.from_tables(defaults, tables), **arguments)
 
-    return _decorated(with_settings, _ESTIMATOR)
-
-
-def encoder_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the encoder's flags, and passes the loaded encoder, or None, as `encoder`."""
-
-    @functools.wraps(command)
-    def with_encoder(
-        encoder: str | None, device: str, compilation_cache: Path | None, **arguments: Any
-    ) -> Any:
-        if encoder is None:
-            return command(encoder=None, **arguments)
-        from streamthresh.encoder import load_encoder
-
-        return command(encoder=load_encoder(encoder, device, compilation_cache), **arguments)
-
-    return _decorated(with_encoder, _ENCODER)
-
-
-def _decorated(command: Callable[..., Any], options: list[Callable[..., Any]]) -> Callable[..., Any]:
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return decorated(with_settings, _ESTIMATOR)

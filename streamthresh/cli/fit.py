@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streamthresh.cli.estimator_options import encoder_options, estimator_options
+from streamthresh.cli.encoder_options import encoder_options
+from streamthresh.cli.estimator_options import estimator_options
 from streamthresh.cli.file_options import file_options, repartition_option
 from streamthresh.cli.report_options import Reporting, report_options
 from streamthresh.cli.settings import Command

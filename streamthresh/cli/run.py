@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamthresh.cli.estimator_options import encoder_options, estimator_options
+from streamthresh.cli.encoder_options import encoder_options
+from streamthresh.cli.estimator_options import estimator_options
 from streamthresh.cli.kafka_options import Callback, kafka_options
 from streamthresh.cli.settings import Command
 from streamthresh.errors import InputError

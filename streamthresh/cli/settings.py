@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -149,3 +149,10 @@ def _checked(ctx: click.Context, option: click.Option, value: Any, where: str) -
     except click.BadParameter as error:
         raise click.BadParameter(error.message, ctx, param_hint=where) from None
     return text
+
+
+def decorated(command: Callable[..., Any], options: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    """The command with these options, which its help lists in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
