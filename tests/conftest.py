@@ -36,3 +36,11 @@ def own_broker():
 def topic():
     """A name that no topic or group has yet."""
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that asks for a broker is slow."""
+    for item in items:
+        if any(name.endswith(("broker", "brokers")) for name in getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)

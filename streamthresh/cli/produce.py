@@ -37,8 +37,8 @@ def produce(source: Source, cluster: Cluster, topic: str, rate: float | None, bi
     A recording is sent as it was recorded, with its keys, partitions, headers and timestamps.
     """
     from streamthresh.files.opening import progress_bar
-    from streamthresh.files.sending import RowSender
     from streamthresh.files.text import counted
+    from streamthresh.kafka.row_sender import RowSender
 
     with progress_bar() as bar:
         rows = source.rows(None, bar)

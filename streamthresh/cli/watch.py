@@ -80,7 +80,7 @@ def _write_lines(polls: Iterator[Iterable[Change]]) -> None:
 def _show_table(polls: Iterator[Iterable[Change]], topic: str, *, crop: bool) -> None:
     from rich.live import Live
 
-    from streamthresh.kafka.board import Board
+    from streamthresh.board.table import Board
 
     board = Board(topic, crop=crop)
     drawn = 0.0

@@ -6,7 +6,7 @@ import time
 
 from rich.console import Console
 
-from streamthresh.kafka.board import Board
+from streamthresh.board.table import Board
 from streamthresh.kafka.feed import Change
 from streamthresh.updates import Update
 from tests.broker import free_port

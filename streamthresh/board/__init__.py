@@ -1,0 +1,1 @@
+"""What `watch` shows of a fleet of streams."""
