@@ -17,6 +17,7 @@ MAX_BATCH = 100_000
 MAX_DIMENSION = 8192
 MAX_NAME_LENGTH = 256
 MAX_NESTING = 8
+MAX_RUNNERS_UP = 16  # further ones are dropped
 MAX_COMPONENT = 1e30  # embeddings are kept as float32
 
 Kind = Literal["distance", "similarity", "embeddings", "inputs"]
@@ -25,6 +26,7 @@ DEFAULT_KEY = "default"
 
 _DType = Literal["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"]
 _Subject = str | int | None
+_Time = Annotated[float, Meta(ge=-(2**53), le=2**53)]
 
 
 class PackedArray(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,6 +35,18 @@ class PackedArray(msgspec.Struct, forbid_unknown_fields=True):
     dtype: _DType
     shape: Annotated[list[Annotated[int, Meta(ge=1)]], Meta(min_length=1, max_length=MAX_NESTING)]
     data: bytes
+
+
+class WireReview(msgspec.Struct, gc=False):
+    """The verdict on an earlier pair, with exactly one of distance and similarity."""
+
+    same: bool | Literal[0, 1]
+    distance: float | None = None
+    similarity: float | None = None
+    ts: _Time | None = None
+    chance: Annotated[float, Meta(gt=0, le=1)] | None = None
+    id: Any = None
+    index: Annotated[int, Meta(ge=0, lt=MAX_BATCH)] | None = None
 
 
 class WireEvent(msgspec.Struct, gc=False):
@@ -48,14 +62,33 @@ class WireEvent(msgspec.Struct, gc=False):
     subject: _Subject | list[_Subject] = None
     reference: bool | None = None
     id: Any = None
-    ts: Annotated[float, Meta(ge=-(2**53), le=2**53)] | None = None
+    ts: _Time | None = None
+
+
+class _LenientEvent(WireEvent):
+    """Older senders may use these three names for something else, so a wrong type must not refuse a pair."""
+
+    runners_up: Any = None
+    pool: Any = None
+    review: Any = None
+
+
+class Review(msgspec.Struct, frozen=True, gc=False):
+    """The verdict on an earlier pair. Its event holds that pair's score."""
+
+    same: bool
+    ts: int | None = None  # of the pair, not of the verdict
+    chance: float | None = None  # with which the pair was picked for review
+    id: Any = None  # `id` and `index` name the pair as its decision does
+    index: int | None = None
 
 
 class Event(msgspec.Struct, gc=False):
     """A checked event.
 
     `values` is a float or an array (N,) of scores, or an array (2, N, E) of embeddings. For `inputs` it is
-    the two sides as they came, because only an encoder knows how to read their shapes.
+    the two sides as they came, because only an encoder knows how to read their shapes. With a `review`,
+    it is the score of the reviewed pair, and the event is no new pair.
     """
 
     kind: Kind
@@ -67,7 +100,11 @@ class Event(msgspec.Struct, gc=False):
     subject: _Subject | list[_Subject] = None
     same: Any = None
     id: Any = None
-    # Neither of these is on the wire.
+    runners_up: np.ndarray | None = None  # (N, K), best first, in the units of `values`
+    pool: str | None = None
+    review: Review | None = None
+    # None of these is on the wire.
+    ignored: tuple[str, ...] = ()  # the fields that came in a form that means nothing here
     metric: Metric | None = None  # of the encoder that made the embeddings
     dimension: int | None = None  # of embeddings that were replaced by their distances
 
@@ -84,15 +121,22 @@ class Event(msgspec.Struct, gc=False):
 
     def to_fields(self) -> dict[str, Any]:
         """The fields that `encode` takes."""
-        optional = {name: getattr(self, name) for name in ("key", "model", "ts", "subject", "same", "id")}
-        optional["reference"] = self.reference or None
-        return {self.kind: self.values} | {
-            name: value for name, value in optional.items() if value is not None
-        }
+        fields: dict[str, Any] = {self.kind: self.values}
+        if self.review is not None:
+            fields = {"review": fields | _present(msgspec.structs.asdict(self.review))}
+        fields |= {name: getattr(self, name) for name in ("key", "model", "ts", "subject", "same", "id")}
+        fields |= {"reference": self.reference or None, "pool": self.pool}
+        if self.runners_up is not None:
+            fields["runners_up"] = self.runners_up[0] if isinstance(self.values, float) else self.runners_up
+        return _present(fields)
 
 
-_from_json = msgspec.json.Decoder(WireEvent).decode
-_from_msgpack = msgspec.msgpack.Decoder(WireEvent).decode
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+_from_json = msgspec.json.Decoder(_LenientEvent).decode
+_from_msgpack = msgspec.msgpack.Decoder(_LenientEvent).decode
 _MSGPACK_MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 
 
@@ -155,15 +199,18 @@ def check_embeddings(embeddings: np.ndarray) -> None:
         raise Refusal(Cause.NOT_FINITE, f"embeddings must be finite, and within ±{MAX_COMPONENT:g}")
 
 
-def _check(wire: WireEvent, key: str | None, ts: int | None) -> Event:
+def _check(wire: _LenientEvent, key: str | None, ts: int | None) -> Event:
     absent = (wire.distance, wire.similarity, wire.embeddings, wire.inputs).count(None)
-    if absent != 3:
-        raise Refusal(
-            Cause.INVALID, f"an event needs exactly one of {', '.join(KINDS)}; this has {4 - absent}"
-        )
     kind: Kind
     values: Any
-    if wire.distance is not None:
+    review = None
+    if absent != 3:
+        if absent < 3 or wire.review is None:
+            raise Refusal(
+                Cause.INVALID, f"an event needs exactly one of {', '.join(KINDS)}; this has {4 - absent}"
+            )
+        kind, values, review = _review(wire.review)
+    elif wire.distance is not None:
         kind, values = "distance", _scores(wire.distance, wire.subject)
     elif wire.similarity is not None:
         kind, values = "similarity", _scores(wire.similarity, wire.subject)
@@ -176,11 +223,60 @@ def _check(wire: WireEvent, key: str | None, ts: int | None) -> Event:
     model = None if wire.model is None else str(wire.model) or None
     if (key and len(key) > MAX_NAME_LENGTH) or (model and len(model) > MAX_NAME_LENGTH):
         raise Refusal(Cause.TOO_LARGE, f"a key or model may have at most {MAX_NAME_LENGTH} characters")
-    if wire.id is not None and not _is_plain(wire.id, MAX_NESTING):
-        raise Refusal(Cause.INVALID, f"`id` must be JSON data, at most {MAX_NESTING} levels deep")
+    if wire.id is not None:
+        _check_id(wire.id)
     if wire.ts is not None:
         ts = int(wire.ts)
-    return Event(kind, values, key, model, ts, wire.reference is True, wire.subject, wire.same, wire.id)
+    event = Event(kind, values, key, model, ts, wire.reference is True, wire.subject, wire.same, wire.id)
+    if wire.runners_up is not None or wire.pool is not None or wire.review is not None:
+        _take_or_ignore(event, wire, review)
+    return event
+
+
+def _take_or_ignore(event: Event, wire: _LenientEvent, review: Review | None) -> None:
+    if review is not None:
+        event.review, event.reference = review, False
+    elif wire.runners_up is not None and event.kind in ("distance", "similarity"):
+        event.runners_up = _runners_up(wire.runners_up, event)
+    if isinstance(wire.pool, str) and 0 < len(wire.pool) <= MAX_NAME_LENGTH:
+        event.pool = wire.pool
+    event.ignored = tuple(
+        name
+        for name in ("runners_up", "pool", "review")
+        if getattr(wire, name) is not None and getattr(event, name) is None
+    )
+
+
+def _runners_up(field: Any, event: Event) -> np.ndarray | None:
+    try:
+        given = msgspec.convert(field, list[float | list[float]] | PackedArray)
+        scores = np.atleast_2d(_unpack(given) if isinstance(given, PackedArray) else given)
+    except (ValueError, msgspec.ValidationError):
+        return None
+    if scores.ndim != 2 or len(scores) != event.size or not scores.size or not np.isfinite(scores).all():
+        return None
+    rising = np.sort(scores.astype(np.float64))
+    return (rising if event.kind == "distance" else rising[:, ::-1])[:, :MAX_RUNNERS_UP].copy()
+
+
+def _review(field: Any) -> tuple[Kind, float, Review]:
+    try:
+        wire = msgspec.convert(field, WireReview)
+    except msgspec.ValidationError as error:
+        raise Refusal(Cause.INVALID, f"in `review`: {error}") from None
+    kind: Kind = "similarity" if wire.distance is None else "distance"
+    if (wire.distance is None) == (wire.similarity is None):
+        raise Refusal(Cause.INVALID, "a review needs exactly one of distance, similarity")
+    if not math.isfinite(score := getattr(wire, kind)):
+        raise Refusal(Cause.NOT_FINITE, f"the reviewed score is {score}")
+    _check_id(wire.id)
+    ts = None if wire.ts is None else int(wire.ts)
+    return kind, score, Review(bool(wire.same), ts, wire.chance, wire.id, wire.index)
+
+
+def _check_id(value: Any) -> None:
+    if not _is_plain(value, MAX_NESTING):
+        raise Refusal(Cause.INVALID, f"`id` must be JSON data, at most {MAX_NESTING} levels deep")
 
 
 def _scores(field: float | list[float] | PackedArray, subject: object) -> float | np.ndarray:

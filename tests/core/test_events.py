@@ -42,6 +42,46 @@ def test_the_record_supplies_key_and_time():
     assert (event.key, event.ts) == ("gate", 9)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"distance": 0.2, "runners_up": [0.5, 1]}, [[0.5, 1]]),
+        ({"similarity": 0.9, "runners_up": np.array([0.25, 0.5])}, [[0.5, 0.25]]),
+        ({"distance": [0.2, 0.3], "runners_up": np.array([[1, 2], [3, 4]])}, [[1, 2], [3, 4]]),
+        ({"distance": 0.2, "runners_up": {"dtype": "uint8", "shape": [2], "data": b"\1\2"}}, [[1, 2]]),
+        ({"distance": 0.2, "runners_up": list(range(40, 0, -1))}, [list(range(1, 17))]),
+    ],
+)
+def test_runners_up_are_a_row_for_each_pair_with_the_best_first(fields, expected, binary):
+    event = events.decode(events.encode(fields | {"pool": "north"}, binary))
+    for read in (event, events.from_fields(event.to_fields())):
+        assert (read.runners_up.tolist(), read.pool, read.ignored) == (expected, "north", ())
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("runners_up", v) for v in (3, "bob", ["bob"], [], [1, 2], [[1], [2, 3]], [[1]] * 3, {"a": 1})),
+        *(("runners_up", [[1], [v]]) for v in (None, True, float("inf"))),
+        *(("pool", v) for v in (7, ["a"], "p" * 257)),
+        *(("review", v) for v in ("pending", {"distance": 0.5, "same": True})),
+    ],
+)
+def test_a_field_that_an_older_sender_means_otherwise_is_ignored(name, value):
+    event = events.from_fields({"distance": [0.2, 0.3], name: value})
+    assert (event.ignored, getattr(event, name), event.values.tolist()) == ((name,), None, [0.2, 0.3])
+
+
+def test_a_review_carries_the_score_and_the_verdict_of_an_earlier_pair():
+    review = {"similarity": 0.57, "same": False, "ts": 5, "chance": 0.02, "id": "p-1", "index": 3}
+    fields = {"key": "gate", "ts": 9, "review": review}
+    event = events.decode(events.encode(fields))
+    assert (event.kind, event.values, event.ts, event.ignored) == ("similarity", 0.57, 9, ())
+    assert event.review == events.Review(same=False, ts=5, chance=0.02, id="p-1", index=3)
+    assert event.to_fields() == fields
+
+
 def packed(field, dtype, shape, data):
     return msgspec.msgpack.encode({field: {"dtype": dtype, "shape": shape, "data": data}})
 
@@ -54,6 +94,10 @@ REFUSED = {
     "no pair": (b'{"key": "k"}', Cause.INVALID),
     "two kinds": (b'{"distance": 1, "similarity": 1}', Cause.INVALID),
     "a quoted number": (b'{"distance": "1"}', Cause.INVALID),
+    "a review with no verdict": (b'{"review": {"distance": 1}}', Cause.INVALID),
+    "a review with no score": (b'{"review": {"same": true}}', Cause.INVALID),
+    "a review of no chance": (b'{"review": {"distance": 1, "same": true, "chance": 0}}', Cause.INVALID),
+    "a review of NaN": (events.encode({"review": {"distance": np.nan, "same": 1}}, True), Cause.NOT_FINITE),
     "a boolean": (b'{"distance": true}', Cause.INVALID),
     "NaN": (b'{"distance": NaN}', Cause.NOT_FINITE),
     "overflow": (b'{"distance": 1e999}', Cause.NOT_FINITE),
@@ -93,7 +137,7 @@ anything = st.recursive(
 @given(
     kind=st.sampled_from(events.KINDS),
     values=anything | st.lists(st.lists(st.floats(), min_size=2, max_size=2), min_size=2, max_size=2),
-    rest=st.dictionaries(st.sampled_from(events.WireEvent.__struct_fields__), anything, max_size=2),
+    rest=st.dictionaries(st.sampled_from(events._LenientEvent.__struct_fields__), anything, max_size=2),
     binary=st.booleans(),
 )
 def test_an_event_is_taken_or_refused_whole(kind, values, rest, binary):
