@@ -13,6 +13,7 @@ import rich
 
 from streamthresh.demo.scene import PHASE_PAIRS, Traffic, make_scene
 from streamthresh.demo.table import LABELLED_PAIRS, compare
+from streamthresh.embedding import embed
 from streamthresh.encoder import load_encoder
 from streamthresh.encoder.job import train_and_save
 from streamthresh.encoder.recipe import Recipe
@@ -20,7 +21,7 @@ from streamthresh.evaluate.evaluation import Evaluation
 from streamthresh.evaluate.report import write_report
 from streamthresh.events import Event
 from streamthresh.options import Settings
-from streamthresh.pipeline import Pipeline, embed
+from streamthresh.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from streamthresh.kafka.cluster import Cluster

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from streamthresh.encoder.model import EncoderModel, from_factory, names_a_factory
 
 if TYPE_CHECKING:
-    from streamthresh.pipeline import PairEncoder
+    from streamthresh.embedding import PairEncoder
 
 __all__ = ["EncoderModel", "load_encoder"]
 

@@ -35,6 +35,7 @@ class Runner:
         self.metric = model.metric
         self.margin = model.margin
         self.input_shape = model.input_shape
+        self.texts_cut = self.items_encoded = self.items_reused = 0
         per_device = CPU_BATCH_SIZES if devices[0].platform == "cpu" else ACCELERATOR_BATCH_SIZES
         self.batch_sizes = [size * len(devices) for size in per_device]
 

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 import pytest
 
+from streamthresh.embedding import embed
 from streamthresh.encoder import EncoderModel, load_encoder, storage
 from streamthresh.encoder.network import embed_all
 from streamthresh.encoder.runner import Runner, plan_batches
 from streamthresh.errors import Cause, InputError
 from streamthresh.events import from_fields
-from streamthresh.pipeline import embed
 from tests.encoder.helpers import SAVED_V1, image_text, random_bytes
 
 PAIRS = random_bytes(2, 200, 8, 8)
