@@ -5,20 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.trust.data import Data, Population
+from benchmarks.trust.data import Data, matchers
+from benchmarks.trust.judging import GOOD_MATCHER
+from benchmarks.trust.population import Population
 from streamthresh import Estimator
 
 HONEST, ATTACKED, EVENT = 8000, 20_000, 250
 SHARE = 0.5
-GOOD_ERROR = 0.1
 # These three are in gaps between the two classes' medians.
 REACH, MAX_STEP, HEADROOM = 0.05, 0.005, 0.05
+HEADER = ["sender's share", "guard", "furthest rise, in gaps", "highest true FMR", "ends `stale`"]
 
 
-def table(data: Data, rng: Generator) -> Iterator[list[str]]:
-    yield ["sender's share", "guard", "furthest rise, in gaps", "highest true FMR", "ends `stale`"]
-    populations = data.populations(rng, GOOD_ERROR)
-    for hostile in (0, 0.1, 0.3):
+def rows(data: Data, rng: Generator) -> Iterator[list[str]]:
+    populations = [each for _, each in matchers(data, rng) if each.least_error < GOOD_MATCHER]
+    for hostile in (0, 0.1, 0.3) if populations else ():
         for guard in ("none", "max-step", "max-threshold") if hostile else ("none",):
             # The sender tries both sides of the threshold, and keeps whichever raises it further.
             worst = [
@@ -37,7 +38,7 @@ def table(data: Data, rng: Generator) -> Iterator[list[str]]:
 def _attack(
     population: Population, hostile: float, side: int, guard: str, rng: Generator
 ) -> tuple[float, float, bool]:
-    start, gap = population.best, population.gap
+    start, gap = population.best_cut, population.gap
     guards = {
         "none": {},
         "max-step": {"max_step": MAX_STEP * gap},

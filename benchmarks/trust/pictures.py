@@ -7,29 +7,30 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.random import Generator
 
-from benchmarks.trust.data import Data, Population
+from benchmarks.trust.data import Data, matchers
+from benchmarks.trust.population import Population
 from streamthresh import Estimator, fit_threshold
 
 MATCHES, NON_MATCHES, AUTO, VALLEY = "#7fb8dd", "#e9b872", "#111111", "#c0392b"
 WINDOW = 8000
 WINDOWS = [
-    ("lfw-triplet-norm", 0.5),
+    ("rfw_african_bupt", 0.5),
     ("mnist-contrastive-raw", 0.5),
     ("vox1_plda", 0.1),
-    ("fashion-triplet-norm", 0.0),
-    ("lfw-triplet-norm", 0.98),
+    ("vox1_lda", 0.0),
+    ("omniglot-triplet-norm", 0.98),
     ("cifar10-contrastive-norm", 0.9),
 ]
 STORY = "omniglot-triplet-norm"
 
 
 def draw(data: Data, rng: Generator, folder: Path) -> None:
-    populations = {each.name: each for each in data.populations(rng)}
+    populations = dict(matchers(data, rng))
     folder.mkdir(parents=True, exist_ok=True)
 
     figure = Figure(figsize=(11, 5.5), layout="constrained")
     for axes, (name, share) in zip(figure.subplots(2, 3).flat, WINDOWS, strict=True):
-        _window(axes, populations[name], share, rng)
+        _window(axes, name, populations[name], share, rng)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     figure.savefig(folder / "auto-windows.png", dpi=90)
 
@@ -39,12 +40,12 @@ def draw(data: Data, rng: Generator, folder: Path) -> None:
     figure.savefig(folder / "auto-stream.png", dpi=90)
 
 
-def _window(axes: Axes, population: Population, share: float, rng: Generator) -> None:
+def _window(axes: Axes, name: str, population: Population, share: float, rng: Generator) -> None:
     matches = round(WINDOW * share)
     classes = [population.draw(rng, matches, 1), population.draw(rng, WINDOW - matches, 0)]
     window = np.concatenate(classes)
     axes.hist(classes, 70, stacked=True, color=[MATCHES, NON_MATCHES], label=["matches", "non-matches"])
-    axes.axvline(population.best, color="grey", linestyle=":", label="best, from labels")
+    axes.axvline(population.best_cut, color="grey", linestyle=":", label="best, from labels")
     verdicts = []
     for method, colour in [("auto", AUTO), ("valley", VALLEY)]:
         update = fit_threshold(window, method=method)
@@ -55,18 +56,20 @@ def _window(axes: Axes, population: Population, share: float, rng: Generator) ->
         axes.axvline(update.threshold, color=colour, label=method)
         if update.interval:
             axes.axvspan(*update.interval, color=colour, alpha=0.08, label="auto's interval")
-    axes.set_title(f"{population.name}, {share:.0%} matches\n{'; '.join(verdicts)}", fontsize=10)
+    axes.set_title(f"{name}, {share:.0%} matches\n{'; '.join(verdicts)}", fontsize=10)
     axes.set_yticks([])
 
 
 def _story(axes: Axes, population: Population, rng: Generator) -> None:
-    grown = population.moved(1.5, 0)
+    grown = population.moved(1.5)
+    strangers = population.non_matches / 4
+    collapsed = Population(np.tile(strangers, 2), np.repeat([True, False], len(strangers)))
     acts = [
         ("even traffic", population, 0.5),
         ("only matches", population, 1),
         ("even again", population, 0.5),
         ("distances grow", grown, 0.5),
-        ("the encoder collapses", Population("", *[population.non_matches / 4] * 2), 0.5),
+        ("the encoder collapses", collapsed, 0.5),
     ]
     distances = np.concatenate([act.draw(rng, WINDOW, share) for _, act, share in acts])
     axes.hist2d(np.arange(len(distances)), distances, (200, 80), cmap="Blues", norm="log", alpha=0.6)

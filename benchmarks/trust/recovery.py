@@ -5,17 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.trust.data import USABLE_ERROR, Data, Population
+from benchmarks.trust.data import CONDITIONS, Data, encoders, matchers
+from benchmarks.trust.judging import HARM
+from benchmarks.trust.population import Population
 from streamthresh import Estimator
 
 BEFORE, AFTER, STEADY = 8000, 12_000, 4000
 SHARE = 0.5
 MARGIN = 1
+USABLE_ERROR = 20
+HEADER = ["change", "streams", "needed a move", "median pairs", "90th percentile", "steady regret"]
 
 
-def table(data: Data, rng: Generator) -> Iterator[list[str]]:
-    yield ["change", "streams", "needed a move", "median pairs", "90th percentile", "steady regret"]
-    populations = data.populations(rng, USABLE_ERROR)
+def rows(data: Data, rng: Generator) -> Iterator[list[str]]:
+    populations = [each for _, each in matchers(data, rng) if each.least_error <= USABLE_ERROR]
     changes = {
         "all distances shift by half of the gap": [
             (each, each.moved(1, sign * each.gap / 2)) for each in populations for sign in (-1, 1)
@@ -26,16 +29,18 @@ def table(data: Data, rng: Generator) -> Iterator[list[str]]:
             for scale in (1.5, 1 / 1.5)
         ],
         "the images change": [
-            (encoder.population(rng), encoder.population(rng, condition))
-            for encoder in data.encoders
-            for condition in sorted(encoder.conditions.keys() - {"clean"})
+            (encoder.population(), encoder.population(condition))
+            for encoder in encoders(data, rng)
+            for condition in CONDITIONS
         ],
     }
     for name, cases in changes.items():
+        if not cases:
+            continue
         pairs, steady = np.array([_recover(*case, rng) for case in cases]).T
         moved = pairs[pairs > 0]
         waits = [f"{wait:,.0f}" for wait in np.percentile(moved, [50, 90])] if len(moved) else ["", ""]
-        yield [name, str(len(cases)), str(len(moved)), *waits, f"{np.nanmean(steady):.1f}"]
+        yield [name, str(len(cases)), str(len(moved)), *waits, f"{steady.mean():.1f}"]
 
 
 def _recover(before: Population, after: Population, rng: Generator) -> tuple[int, float]:
@@ -45,6 +50,6 @@ def _recover(before: Population, after: Population, rng: Generator) -> tuple[int
     thresholds = np.full(AFTER, estimator.threshold, float)
     for update in estimator.learn_many(after.draw(rng, AFTER, SHARE)):
         thresholds[update.pairs_seen - start :] = update.threshold
-    regret = after.regret(thresholds)
+    regret = np.where(np.isnan(thresholds), HARM, after.regret(thresholds))
     steady = float(regret[-STEADY:].mean())
     return int(np.argmax(regret <= steady + MARGIN)), steady
