@@ -35,8 +35,7 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
     Prints one update per stream.
     """
-    from streamthresh.evaluate.audit import LabelAudit
-    from streamthresh.evaluate.summary import summarise
+    from streamthresh.evaluate.audit import Audit
     from streamthresh.files.opening import STANDARD_STREAM, open_output, progress_bar
     from streamthresh.pipeline import Fitter
 
@@ -47,11 +46,11 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     ):
         raise click.UsageError("fit prints its updates on standard output; give the other outputs a file.")
     evaluation = reporting.start(source, settings, encoder, "fit")
-    fitter, audit = evaluation or Fitter(settings), LabelAudit(source.bad_rows.name, order_matters=False)
+    fitter, audit = evaluation or Fitter(settings), Audit(source.bad_rows.name, order_matters=False)
     with progress_bar() as bar:
         for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
             audit.add(line, event)
     updates = fitter.updates()
     with open_output(STANDARD_STREAM) as output:
         output.writelines(update.to_json() + b"\n" for update in updates)
-    reporting.finish(source, audit, summarise(fitter.streams, audit.references, drifts=None), evaluation)
+    reporting.finish(source, audit, fitter.streams, evaluation)

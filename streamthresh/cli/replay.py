@@ -55,15 +55,14 @@ def replay(
 
     FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
     """
-    from streamthresh.evaluate.audit import LabelAudit
-    from streamthresh.evaluate.summary import summarise
+    from streamthresh.evaluate.audit import Audit
     from streamthresh.files.opening import open_output, progress_bar
     from streamthresh.files.shuffle import shuffled
     from streamthresh.pipeline import Pipeline
 
     evaluation = reporting.start(source, settings, encoder, "replay")
     pipeline, drifts = evaluation or Pipeline(settings), 0
-    audit = LabelAudit(source.bad_rows.name, order_matters=not shuffle)
+    audit = Audit(source.bad_rows.name, order_matters=not shuffle)
     with progress_bar(updates) as bar:
         # The rows first, so that a mistyped column does not cost an earlier run's updates.
         rows = source.rows(encoder, bar)
@@ -76,5 +75,4 @@ def replay(
                     if output:
                         output.write(update.to_json() + b"\n")
                         output.flush()
-    summary = summarise(pipeline.streams, audit.references, drifts)
-    reporting.finish(source, audit, summary, evaluation, shuffled=shuffle)
+    reporting.finish(source, audit, pipeline.streams, evaluation, drifts=drifts, shuffled=shuffle)

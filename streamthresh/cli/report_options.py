@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,11 +15,13 @@ from streamthresh.cli.file_options import OUTPUT
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
-    from streamthresh.evaluate.audit import LabelAudit
+    from streamthresh.evaluate.audit import Audit
     from streamthresh.evaluate.evaluation import Evaluation
     from streamthresh.evaluate.figures import Mode
     from streamthresh.files.source import Source
     from streamthresh.pipeline import PairEncoder
+    from streamthresh.threshold.stream import Stream
+    from streamthresh.updates import StreamId
 
 _OPTIONS = [
     click.option("--report", type=OUTPUT, metavar="OUT.html", help="Write the evaluation as one web page."),
@@ -27,7 +29,11 @@ _OPTIONS = [
         "--figures", type=OUTPUT, metavar="OUT.json", help="Write the evaluation's figures as JSON."
     ),
     click.option(
-        "--fixed", type=float, multiple=True, metavar="T", help="Also judge this threshold; may be repeated."
+        "--fixed",
+        type=float,
+        multiple=True,
+        metavar="T",
+        help="Compare with this threshold; may be repeated.",
     ),
     click.option(
         "--report-key", "keys", multiple=True, metavar="KEY", help="Draw this key's streams; may be repeated."
@@ -61,29 +67,41 @@ class Reporting:
     def finish(
         self,
         source: Source,
-        audit: LabelAudit,
-        summary: Iterable[str],
+        audit: Audit,
+        streams: Mapping[StreamId, Stream],
         evaluation: Evaluation | None,
         *,
+        drifts: int | None = None,
         shuffled: bool = False,
     ) -> None:
         """Tell how it went, and write what was asked for."""
         import msgspec
 
+        from streamthresh.evaluate.summary import advice, summarise
         from streamthresh.files.opening import open_output
         from streamthresh.files.text import quoted
 
-        warnings = [*source.bad_rows.warnings(), *audit.warnings()]
-        _say(*(f"Warning: {warning}" for warning in warnings), *summary)
+        warnings = [*source.bad_rows.warnings(), *audit.finish()]
+        summary, notes = (
+            summarise(streams, audit.references.total(), drifts),
+            [*advice(streams, audit.references)],
+        )
+        _say(*(f"Warning: {warning}" for warning in warnings), *summary, *notes)
         if evaluation is None:
-            if audit.has_labels:
+            if audit.has_usable_labels:
                 _say("The file has labels: --report OUT.html judges the thresholds by them.")
             return
 
         # The page is passed round, so it counts the bad rows and does not quote them.
         quoting = {*source.bad_rows.first, *audit.first_unreadable}
-        result = evaluation.finish(warning for warning in warnings if warning not in quoting)
+        result = evaluation.finish(line for line in warnings + notes if line not in quoting)
         _say("", result.figures.answer)
+        if not (
+            source.reading.label_column
+            or audit.first_unreadable
+            or any(s.labelled for s in result.figures.streams)
+        ):
+            _say("If the file has labels, name their column with --label-column.")
         if self.figures:
             with open_output(self.figures) as file:
                 file.write(msgspec.json.encode(result.figures) + b"\n")

@@ -1,104 +1,68 @@
 """The figures in plain words: did adapting help, and by how much?"""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
-from streamthresh.evaluate.summary import number, standing, tally_of_statuses
+from streamthresh.evaluate.summary import number, percent, standing, tally_of_statuses
+from streamthresh.evaluate.verdict import asked_fmr, comparable, exceeds, gain, loss_for
 from streamthresh.files.text import counted
-from streamthresh.options import Options
 
-_BACKWARDS_AUC = 0.4
 _BASELINES = {
     "eer": "the equal-error threshold frozen on the first labelled pairs",
     "tuned": "a threshold tuned on the first labelled pairs and then frozen",
     "anchor": "the unmoved anchor",
     "margin": "the training margin",
+    "frozen": "each stream's own frozen threshold",
 }
-
-
-class Loss(NamedTuple):
-    """The one figure by which an objective ranks rules. Lower is better."""
-
-    name: str
-    field: str
-
-    def of(self, errors: Errors) -> float:
-        value = float(getattr(errors, self.field))
-        return 1 - value if self.field == "accuracy" else value
-
-
-def loss_for(objective: str) -> Loss:
-    losses = {
-        "balanced": Loss("balanced error", "balanced_error"),
-        "accuracy": Loss("error rate", "accuracy"),
-    }
-    return losses.get(objective, Loss("false-match rate", "fmr"))
-
-
-def percent(rate: float | None) -> str:
-    """
-    >>> [percent(rate) for rate in (0.12345, 0.0123, 0.0000123, 0.99987, 0)]
-    ['12.3%', '1.23%', '0.0012%', '99.99%', '0%']
-    """
-    if rate is None:
-        return "unknown"
-    if (rest := min(rate, 1 - rate)) < 1e-12:
-        return f"{abs(rate):.0%}"
-    if rate > 0.5:
-        return f"{rate:.{max(1, -2 - math.floor(math.log10(rest)))}%}"
-    return f"{rate:.{1 if rate >= 0.09995 else max(2, -1 - math.floor(math.log10(rate)))}%}"
-
-
-def gain(figures: Figures, of: Figures | StreamFigures) -> float:
-    """How much nearer its objective the method came than the baseline; 0 if chance could explain it."""
-    assert figures.baseline is not None
-    ours, theirs = of.rules[of.method], of.rules[figures.baseline]
-    loss, target = loss_for(figures.objective), Options(objective=figures.objective).target_fmr or 0
-    difference = abs(loss.of(theirs) - target) - abs(loss.of(ours) - target)
-    variance = sum(_variance(errors, loss, of.matches, of.non_matches) for errors in (ours, theirs))
-    return difference if abs(difference) > 2 * math.sqrt(variance) else 0.0
-
-
-def _variance(errors: Errors, loss: Loss, matches: int, non_matches: int) -> float:
-    fmr, fnmr = errors.fmr or 0, errors.fnmr or 0
-    share = {"fmr": 0, "balanced_error": 0.5, "accuracy": matches / (matches + non_matches)}[loss.field]
-    return (1 - share) ** 2 * fmr * (1 - fmr) / non_matches + share**2 * fnmr * (1 - fnmr) / matches
-
-
-def comparable(figures: Figures) -> list[StreamFigures]:
-    return [s for s in figures.streams if s.auc is not None and figures.baseline in s.rules]
+_FEWEST_LABELLED_FALSE_MATCHES = 10  # With fewer, a threshold for a rate is mostly luck.
 
 
 def answer(figures: Figures) -> str:
     """A headline, a line break, and the sentences that back it."""
-    if not figures.rules:
-        headline, *rest = _without_labels(figures)
-    elif (auc := _mean_auc(figures)) < _BACKWARDS_AUC:
-        headline, *rest = (
-            "The scores run the wrong way round, so these figures say little.",
-            f"A match beats a non-match only {percent(auc)} of the time, where chance would give 50%.",
-            "Swap --distance-column and --similarity-column, or check the labels.",
-        )
-    elif not any(map(_had_threshold, figures.streams)):
-        # Accepting nothing has error rates too, but to rank them would mislead.
-        headline, *rest = (
-            "No threshold was found without the labels.",
-            _last_word(figures),
-            f"With the labels, the best threshold has {_result(figures, figures.rules['best_fixed'])}.",
-            *_given_thresholds(figures, but=None),
-        )
-    elif figures.mode == "fit":
-        headline, *rest = _of_a_fit(figures)
-    else:
-        headline, *rest = _of_a_replay(figures)
+    headline, *rest = _sentences(figures)
     return headline + "\n" + " ".join(rest)
 
 
-def _mean_auc(figures: Figures) -> float:
-    known = [(s.auc, s.judged) for s in figures.streams if s.auc is not None]
-    return sum(auc * judged for auc, judged in known) / sum(judged for _, judged in known)
+def _sentences(figures: Figures) -> list[str]:
+    if not figures.rules:
+        return _without_labels(figures)
+    judged = [stream for stream in figures.streams if stream.auc is not None]
+    if wrong_way := _of_the_direction(judged):
+        return wrong_way
+    if not any(map(_had_threshold, figures.streams)):
+        # Accepting nothing has error rates too, but to rank them would mislead.
+        opening = ["No threshold was found without the labels.", _last_word(figures), *_with_labels(figures)]
+        return [*opening, *_given_thresholds(figures, but=None)]
+    sentences = _of_a_fit(figures) if figures.mode == "fit" else _of_a_replay(figures)
+    rate, ours = asked_fmr(figures.objective), figures.rules[figures.method]
+    if exceeds(rate, ours, figures.non_matches):
+        sentences.insert(
+            0, f"The aim of {percent(rate)} false matches was missed: there were {percent(ours.fmr)}."
+        )
+    missed = sum(exceeds(asked_fmr(s.objective), s.rules[s.method], s.non_matches) for s in judged)
+    if missed and len(judged) > 1:
+        sentences.insert(1, f"The aim was missed in {missed:,} of {len(judged):,} streams.")
+    return sentences
+
+
+def _of_the_direction(streams: list[StreamFigures]) -> list[str]:
+    """Nothing, unless the direction is in doubt for most of the pairs."""
+    half = sum(stream.judged for stream in streams) / 2
+    if sum(stream.judged for stream in streams if stream.flips_at is not None) > half:
+        position = next(stream.flips_at for stream in streams if stream.flips_at is not None)
+        return [
+            "The direction flips midway, so these figures say little.",
+            f"From about pair {position:,} on, matches lie on the other side of the non-matches.",
+            "Judge each part by itself, or check the labels.",
+        ]
+    if sum(stream.judged for stream in streams if stream.backwards) > half:
+        auc = sum((stream.auc or 0) * stream.judged for stream in streams) / (2 * half)
+        return [
+            "The scores run the wrong way round, so these figures say little.",
+            f"A match beats a non-match only {percent(auc)} of the time, where chance would give 50%.",
+            "Swap --distance-column and --similarity-column, or check the labels.",
+        ]
+    return []
 
 
 def _had_threshold(stream: StreamFigures) -> bool:
@@ -108,61 +72,102 @@ def _had_threshold(stream: StreamFigures) -> bool:
 
 
 def _of_a_replay(figures: Figures) -> list[str]:
-    loss, ours = loss_for(figures.objective), figures.rules[figures.method]
-    judged = counted(figures.matches + figures.non_matches, "labelled pair")
-    best = f"The best possible, with hindsight, was {_result(figures, figures.rules['best'])}."
+    ours, judged = (
+        _result(figures, figures.method),
+        counted(figures.matches + figures.non_matches, "labelled pair"),
+    )
+    streams = comparable(figures)
+    if not any(stream.moves for stream in figures.streams):
+        return [
+            "Nothing adapted: no threshold ever moved.",
+            f"Over {judged}, that gave {ours}.",
+            _last_word(figures),
+            *_given_thresholds(figures, but=None),
+            _hindsight(figures),
+        ]
     if figures.baseline is None:
         return [
-            f"The {loss.name} was {percent(loss.of(ours))}, with too few labels to say if adapting helped.",
-            f"That is over {judged}, warm-up included. {best}",
+            "There are too few labels to say if adapting helped.",
+            f"Over {judged}, warm-up included, {figures.method} had {ours}.",
+            _hindsight(figures),
             "To compare with a frozen threshold, lower --calibration-pairs or give --fixed.",
         ]
 
-    theirs, difference = figures.rules[figures.baseline], gain(figures, figures)
-    verdict = "helped" if difference > 0 else "hurt" if difference < 0 else "made no clear difference"
-    baseline = _describe(figures.baseline, theirs)
-    target = Options(objective=figures.objective).target_fmr
+    gains = [gain(figures, [stream]) for stream in streams]
+    helped, hurt = sum(each > 0 for each in gains), sum(each < 0 for each in gains)
     sentences = [
-        f"Adapting {verdict}: {percent(loss.of(ours))} {loss.name}, "
-        f"against {percent(loss.of(theirs))} if frozen."
+        _verdict(figures, gain(figures, streams), helped, hurt),
+        f"That compares {figures.method}, which saw no label, with {_describe(figures, figures.baseline)},",
+        f"over {judged}.",
     ]
-    if target is None:
-        points = 100 * (loss.of(theirs) - loss.of(ours))
-        sentences.append(
-            f"Over {judged}, {figures.method} saw no label and did {abs(points):.2f} points "
-            f"{'better' if points >= 0 else 'worse'} than {baseline}."
-        )
-    else:
-        sentences.append(
-            f"The aim was {percent(target)}. Over {judged}, {figures.method} saw no label and had "
-            f"{_result(figures, ours)}; {baseline} had {_result(figures, theirs)}."
-        )
-    sentences += [best, *_given_thresholds(figures, but=figures.baseline)]
-    if len(streams := comparable(figures)) > 1:
-        gains = [gain(figures, stream) for stream in streams]
-        helped, hurt = sum(g > 0 for g in gains), sum(g < 0 for g in gains)
+    if len(streams) > 1:
         sentences.append(f"Of {len(streams):,} streams, it clearly helped {helped:,} and hurt {hurt:,}.")
+        if unmoved := sum(not stream.moves for stream in streams):
+            sentences.append(f"In {unmoved:,} of them, the threshold never moved.")
+    sentences += [*_given_thresholds(figures, but=figures.baseline), _hindsight(figures)]
     if undecided := sum(s.undecided[s.method] for s in streams):
         sentences.append(f"{counted(undecided, 'pair')} came before any threshold and count as no match;")
         sentences.append("--anchor or --initial-threshold would cover them.")
     return sentences
 
 
+def _verdict(figures: Figures, overall: float, helped: int, hurt: int) -> str:
+    """It takes a side only if the streams' count and their pooled error take the same one."""
+    assert figures.baseline is not None
+    loss, theirs = loss_for(figures.objective), figures.rules[figures.baseline]
+    # The errors that are quoted include the streams that never moved, which `overall` leaves out.
+    quoted = overall if loss.field == "fmr" else loss.of(theirs) - loss.of(figures.rules[figures.method])
+    if not overall and not (helped and hurt):
+        verdict = "made no clear difference" + " overall" * bool(helped or hurt)
+    elif overall * quoted > 0 and (overall * (helped - hurt) > 0 or helped == hurt == 0):
+        verdict = "helped" if overall > 0 else "hurt"
+    else:
+        return f"Adapting had mixed results: it helped {counted(helped, 'stream')} and hurt {hurt:,}."
+    if figures.baseline.startswith("fixed:"):
+        rival = f"at the fixed {number(theirs.threshold)}"
+    else:
+        rival = "at the anchor" if figures.baseline == "anchor" else "if frozen"
+    if loss.field == "fmr":
+        against = f"{percent(theirs.fmr)} and {percent(theirs.fnmr)}"
+    else:
+        against = percent(loss.of(theirs))
+    return f"Adapting {verdict}: {_result(figures, figures.method)}, against {against} {rival}."
+
+
+def _hindsight(figures: Figures) -> str:
+    if any(stream.best_periods > 1 for stream in figures.streams):
+        return f"With hindsight, the best threshold of each period gives {_result(figures, 'best')}."
+    return f"With hindsight, the best single threshold gives {_result(figures, 'best_fixed')}."
+
+
 def _of_a_fit(figures: Figures) -> list[str]:
     loss, ours = loss_for(figures.objective), figures.rules[figures.method]
-    best = figures.rules["best_fixed"]
     missing = sum(not _had_threshold(stream) for stream in figures.streams)
     sentences = [
-        f"Fitted without labels: {percent(loss.of(ours))} {loss.name}, "
-        f"against {percent(loss.of(best))} at best.",
+        f"Fitted without labels: {_loss(figures, figures.method)}, "
+        f"against {percent(loss.of(figures.rules['best_fixed']))} at best.",
         _last_word(figures),
         f"On {counted(figures.matches + figures.non_matches, 'labelled pair')}, that gives",
-        f"{percent(ours.fmr)} false matches and {percent(ours.fnmr)} false non-matches.",
+        f"{_both_rates(ours)}.",
+        *_with_labels(figures),
         *_given_thresholds(figures, but=None),
     ]
     if missing:
         sentences.append(f"Streams with no threshold ({missing:,}) count as accepting no pair.")
     return sentences
+
+
+def _with_labels(figures: Figures) -> Iterator[str]:
+    threshold, rate = figures.rules["best_fixed"].threshold, asked_fmr(figures.objective)
+    best = (
+        "each stream's best threshold"
+        if threshold is None
+        else f"the best threshold is {number(threshold)}, and"
+    )
+    yield f"With the labels, {best} has {_result(figures, 'best_fixed')}."
+    non_matches = figures.non_matches // figures.compared_streams
+    if rate is not None and non_matches * rate < _FEWEST_LABELLED_FALSE_MATCHES:
+        yield f"It rests on only {non_matches:,} non-matches, so its rate on new pairs may be far from that."
 
 
 def _without_labels(figures: Figures) -> list[str]:
@@ -187,10 +192,14 @@ def _without_labels(figures: Figures) -> list[str]:
         if changed := sum(s.changed_verdicts or 0 for s in streams):
             share = percent(changed / figures.pairs)
             sentences.append(f"Keeping the first threshold would have changed {share} of the verdicts.")
-    lacking = "no labels" if not any(s.labelled for s in streams) else "labels of one class only"
+        elif any(map(_had_threshold, streams)) and not any(s.moves for s in streams):
+            sentences.append("Nothing adapted: no threshold ever moved.")
+    if any(s.picked_by_score for s in streams):
+        lacking = "labels only for pairs with certain scores"
+    else:
+        lacking = "labels of one class only" if any(s.labelled for s in streams) else "no labels"
     question = "whether adapting helped" if figures.mode == "replay" else "the true error"
-    sentences.append(f"With {lacking}, {question} cannot be measured; --label-column names their column.")
-    return sentences
+    return [*sentences, f"With {lacking}, {question} cannot be measured."]
 
 
 def _last_word(figures: Figures) -> str:
@@ -203,17 +212,24 @@ def _last_word(figures: Figures) -> str:
 
 def _given_thresholds(figures: Figures, but: str | None) -> Iterator[str]:
     """How the user's own thresholds did."""
-    for rule, errors in figures.rules.items():
+    for rule in figures.rules:
         if rule != but and rule.startswith(("fixed:", "anchor", "margin")):
-            yield f"{_describe(rule, errors).capitalize()} had {_result(figures, errors)}."
+            yield f"{_describe(figures, rule).capitalize()} had {_result(figures, rule)}."
 
 
-def _describe(rule: str, errors: Errors) -> str:
-    return _BASELINES.get(rule, f"the fixed threshold {number(errors.threshold)}")
+def _describe(figures: Figures, rule: str) -> str:
+    return _BASELINES.get(rule, f"the fixed threshold {number(figures.rules[rule].threshold)}")
 
 
-def _result(figures: Figures, errors: Errors) -> str:
+def _loss(figures: Figures, rule: str) -> str:
     loss = loss_for(figures.objective)
-    if loss.field == "fmr":
-        return f"{percent(errors.fmr)} false matches with {percent(errors.fnmr)} false non-matches"
-    return f"{percent(loss.of(errors))} {loss.name}"
+    return f"{percent(loss.of(figures.rules[rule]))} {loss.name}"
+
+
+def _result(figures: Figures, rule: str) -> str:
+    """A false-match rate says little without its price."""
+    return _loss(figures, rule) if asked_fmr(figures.objective) is None else _both_rates(figures.rules[rule])
+
+
+def _both_rates(errors: Errors) -> str:
+    return f"{percent(errors.fmr)} false matches and {percent(errors.fnmr)} false non-matches"

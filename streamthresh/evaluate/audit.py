@@ -1,110 +1,134 @@
-"""Cheap checks of a file against its own labels: their spelling, their order, the scores' direction."""
+"""Cheap checks of a file against itself: its labels' spelling, its order, the scores' direction."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from streamthresh.evaluate.roc import separation
-from streamthresh.evaluate.summary import stream_name
+from streamthresh.evaluate.patterns import Patterns, patterns
+from streamthresh.evaluate.sample import Pending, Sample, labelled
+from streamthresh.evaluate.summary import where
 from streamthresh.events import Event
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, read_labels
-from streamthresh.files.text import counted, quoted
+from streamthresh.files.text import counted
 from streamthresh.updates import StreamId
 
-_KEPT_SCORES = 200
+_SAMPLED_PAIRS = 3000
 _SHOWN_LINES = 10
+# A sorted sequence turns back this many times less often than a random one. Visitors' bursts do not.
+_SORTED = 50
+_FEWEST_STEPS = 10
 
 
-class _Labels:
-    """One stream's labels so far. Lists are indexed by label."""
+class _Stream:
+    """One stream's pairs so far."""
 
     def __init__(self) -> None:
         self.kind = ""
-        self.counts = [0, 0]
-        self.first_scores: tuple[list[float], list[float]] = ([], [])
-        self.changes = 0
-        self.last = UNLABELLED
+        self._pending, self._sample = Pending(), Sample()
+        self._rises = self._falls = self._label_changes = 0
 
     def add(self, event: Event, labels: list[int]) -> None:
         self.kind = event.kind
-        scored = event.kind in ("distance", "similarity")
-        for index, label in enumerate(labels):
-            if label == UNLABELLED:
-                continue
-            if scored and self.counts[label] < _KEPT_SCORES:
-                self.first_scores[label].append(float(np.ravel(event.values)[index]))
-            self.counts[label] += 1
-            self.changes += self.last not in (label, UNLABELLED)
-            self.last = label
+        if isinstance(event.values, float):
+            scores = [event.values]
+        else:
+            scores = [math.nan] * len(labels) if event.kind == "embeddings" else event.values.tolist()
+        self._pending.add(scores, labels)
+        if self._pending.is_full:
+            self.flush()
+
+    def flush(self) -> None:
+        pairs = self._pending.take(-1 if self.kind == "similarity" else 1)
+        self._rises += int(np.count_nonzero(pairs["score"][1:] > pairs["score"][:-1]))
+        self._falls += int(np.count_nonzero(pairs["score"][1:] < pairs["score"][:-1]))
+        self._label_changes += int(np.count_nonzero(np.diff(labelled(pairs)["label"])))
+        self._sample.add(pairs)
+        self._sample.shrink_to(_SAMPLED_PAIRS)
 
     @property
-    def is_sorted(self) -> bool:
-        """Whether the label changes far less often than in a random order, or even in visitors' bursts."""
-        by_chance = 2 * self.counts[MATCH] * self.counts[NON_MATCH] / max(sum(self.counts), 1)
-        return by_chance >= 10 and self.changes <= max(1, by_chance / 50)
+    def has_both_labels(self) -> bool:
+        return bool(self._sample.seen[MATCH] and self._sample.seen[NON_MATCH])
 
     @property
-    def is_backwards(self) -> bool:
-        """Whether matches score worse than non-matches, by more than chance would explain."""
-        others, matches = map(np.array, self.first_scores)
-        if not (len(matches) and len(others)):
-            return False
-        sign = 1 if self.kind == "distance" else -1
-        error = np.sqrt((len(matches) + len(others) + 1) / (12 * len(matches) * len(others)))
-        return bool(separation(sign * matches, sign * others) < 0.5 - 2.5 * error)
+    def sorted_by(self) -> str | None:
+        steps = self._rises + self._falls
+        if steps >= _FEWEST_STEPS and min(self._rises, self._falls) <= steps / _SORTED:
+            return "score"
+        matches, others = self._sample.seen[MATCH], self._sample.seen[NON_MATCH]
+        by_chance = 2 * matches * others / max(matches + others, 1)
+        if by_chance >= _FEWEST_STEPS and self._label_changes <= max(1, by_chance / _SORTED):
+            return "label"
+        return None
+
+    def patterns(self) -> Patterns:
+        return Patterns() if self.kind == "embeddings" else patterns(self._sample)
 
 
-class LabelAudit:
-    """Give it each accepted event, then ask for its warnings."""
+class Audit:
+    """Give it each accepted event, and then call `finish`."""
 
     def __init__(self, name: str, *, order_matters: bool) -> None:
         self._name, self._order_matters = name, order_matters
-        self._streams: defaultdict[StreamId, _Labels] = defaultdict(_Labels)
-        self.references = 0
+        self._streams: defaultdict[StreamId, _Stream] = defaultdict(_Stream)
         self._unreadable = 0
         self.first_unreadable: list[str] = []
+        self.references: Counter[StreamId] = Counter()
+        self.has_usable_labels = False
 
     def add(self, line: int, event: Event) -> None:
         if event.reference:
-            self.references += event.size
-        if event.same is None or event.reference:
+            self.references[event.stream] += event.size
+        if event.reference or event.review:
             return
         try:
             labels = read_labels(event.same, event.size)
         except ValueError as error:
+            labels = [UNLABELLED] * event.size
             self._unreadable += 1
             if self._unreadable <= _SHOWN_LINES:
                 self.first_unreadable.append(f"{self._name}, line {line}: {error}")
-        else:
-            self._streams[event.stream].add(event, labels)
+        self._streams[event.stream].add(event, labels)
 
-    @property
-    def has_labels(self) -> bool:
-        return any(all(labels.counts) for labels in self._streams.values())
+    def finish(self) -> list[str]:
+        """The warnings."""
+        for stream in self._streams.values():
+            stream.flush()
+        found = {name: stream.patterns() for name, stream in self._streams.items() if stream.has_both_labels}
+        self.has_usable_labels = not all(each.picked_by_score for each in found.values())
+        return [*self._of_spelling(), *self._of_patterns(found), *self._of_order()]
 
-    def warnings(self) -> Iterator[str]:
+    def _of_spelling(self) -> Iterator[str]:
         yield from self.first_unreadable
         if self._unreadable:
             yield f"Labels that cannot be read: {counted(self._unreadable, 'row')}, kept as unlabelled."
-        if backwards := [stream for stream, labels in self._streams.items() if labels.is_backwards]:
+
+    def _of_patterns(self, found: dict[StreamId, Patterns]) -> Iterator[str]:
+        if picked := [name for name, each in found.items() if each.picked_by_score]:
+            yield (
+                f"Only pairs with certain scores have labels{where(picked, self._streams)}, as when those "
+                "near a threshold are reviewed. Such labels give no error rate; label a random sample."
+            )
+        if flipped := [name for name, each in found.items() if each.flips_at is not None]:
+            yield (
+                f"The direction flips at about pair {found[flipped[0]].flips_at:,}"
+                f"{where(flipped, self._streams)}: from there on, matches lie on the other side. "
+                "Split the file there, or check the labels."
+            )
+        if backwards := [name for name, each in found.items() if each.backwards]:
             kind = self._streams[backwards[0]].kind
             way, other = ("higher", "similarity") if kind == "distance" else ("lower", "distance")
             yield (
-                f"The direction is the wrong way round{self._where(backwards)}: the labels show that matches "
-                f"score {way}, so this is a {other}, not a {kind}. Read it with --{other}-column "
-                "(or the labels are inverted)."
-            )
-        if self._order_matters and (
-            ordered := [s for s, labels in self._streams.items() if labels.is_sorted]
-        ):
-            yield (
-                f"The pairs are sorted by label{self._where(ordered)}, so the replay sees one class at "
-                "a time, unlike live traffic. Add --shuffle."
+                f"The direction is the wrong way round{where(backwards, self._streams)}: the labels show "
+                f"that matches score {way}, so this is a {other}, not a {kind}. Read it with "
+                f"--{other}-column (or the labels are inverted)."
             )
 
-    def _where(self, streams: list[StreamId]) -> str:
-        if len(self._streams) == 1:
-            return ""
-        others = f" and {counted(len(streams) - 1, 'other stream')}" if len(streams) > 1 else ""
-        return f" in {quoted(stream_name(streams[0]))}{others}"
+    def _of_order(self) -> Iterator[str]:
+        for order in ("score", "label") if self._order_matters else ():
+            if ordered := [name for name, stream in self._streams.items() if stream.sorted_by == order]:
+                yield (
+                    f"The pairs are sorted by {order}{where(ordered, self._streams)}, so the replay sees "
+                    "one class at a time, unlike live traffic. Add --shuffle."
+                )

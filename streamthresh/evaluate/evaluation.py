@@ -62,12 +62,11 @@ class Evaluation:
     def add(self, event: Event) -> Sequence[Update]:
         # The pipelines differ only in their method, so the first refuses whatever the second would.
         published = {method: pipeline.add(event) for method, pipeline in self._pipelines.items()}
-        stream = event.stream
-        ledger = self._ledgers.get(stream) or self._open(stream)
+        ledger = self._ledger(event.stream)
         for method, updates in published.items():
             for update in updates:
-                ledger.note(method, update)
-        if not event.reference:
+                self._ledger(update.stream).note(method, update)
+        if not (event.reference or event.review):
             single = isinstance(event.values, float)
             scores = [event.values] if single else self._pipelines["auto"].scores(event).tolist()
             try:
@@ -83,7 +82,7 @@ class Evaluation:
             self._fitted = True
             for method, pipeline in self._pipelines.items():
                 for update in pipeline.updates() if isinstance(pipeline, Fitter) else ():
-                    self._ledgers[update.stream].histories[method].add(update)
+                    self._ledger(update.stream).histories[method].add(update)
         return [stream.latest for stream in self.streams.values() if stream.latest]
 
     def finish(self, warnings: Iterable[str] = ()) -> Result:
@@ -93,26 +92,31 @@ class Evaluation:
             ledger.flush(self._capacity)
         streams = [score_stream(stream, ledger, self._mode) for stream, ledger in self._ledgers.items()]
 
-        compared = [stream for stream in streams if stream.auc is not None]
-        compared = [stream for stream in compared if "eer" in stream.rules] or compared
-        rules = pooled(compared)
-        baselines = ["best_fixed"] if self._mode == "fit" else ["tuned", "eer", "anchor", *self._fixed]
+        baselines = {stream.baseline for stream in streams if stream.baseline}
+        if len(baselines) > 1:
+            baselines = {"frozen"}
+            for stream in streams:
+                if stream.baseline:
+                    stream.rules["frozen"] = stream.rules[stream.baseline]
+        compared = [s for s in streams if s.baseline] or [s for s in streams if s.auc is not None]
         figures = Figures(
             mode=self._mode,
             method=self._settings.defaults.method,
             objective=self._settings.defaults.objective,
-            baseline=next((rule for rule in baselines if rule in rules), None),
+            baseline=next(iter(baselines), None),
             pairs=sum(stream.pairs for stream in streams),
             compared_streams=len(compared),
             matches=sum(stream.matches for stream in compared),
             non_matches=sum(stream.non_matches for stream in compared),
-            rules=rules,
+            rules=pooled(compared),
             warnings=list(warnings),
             streams=streams,
         )
         return Result(msgspec.structs.replace(figures, answer=answer(figures)), self._ledgers)
 
-    def _open(self, stream: StreamId) -> Ledger:
+    def _ledger(self, stream: StreamId) -> Ledger:
+        if stream in self._ledgers:
+            return self._ledgers[stream]
         options = self._settings.for_stream(stream)
         fixed = self._fixed | ({} if options.anchor is None else {"anchor": options.anchor})
         sign = self._pipelines["auto"].streams[stream].sign

@@ -44,9 +44,12 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     model: str | None
     method: str
+    objective: str
     pairs: int
     labelled: int
     updates: int
+    # The updates that changed the threshold.
+    moves: int
     drifts: int
     first_drifts: list[Drift]
     pairs_by_status: dict[str, int]
@@ -60,6 +63,14 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     # Of the pairs from `judged_from` on, those that came before a method had any threshold.
     undecided: dict[str, int]
     rules: dict[str, Errors]
+    # The rule that `method` is compared with.
+    baseline: str | None
+    # For how many periods the rule `best` was tuned.
+    best_periods: int
+    # What the labels show; see `Patterns`. Labels that were picked by score give no `rules`.
+    picked_by_score: bool
+    flips_at: int | None
+    backwards: bool
     # The area under the ROC curve. Below 0.5, the direction or the labels are the wrong way round.
     auc: float | None
     # False if what needs hindsight was worked out on a sample.
@@ -77,7 +88,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     answer: str = ""
     method: str
     objective: str
-    # The rule that the answer compares `method` with.
+    # The rule that the answer compares `method` with; `frozen` if the streams have different ones.
     baseline: str | None
     pairs: int
     # The streams that `rules` covers, and their judged pairs.

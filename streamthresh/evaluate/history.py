@@ -22,19 +22,22 @@ class Moment(NamedTuple):
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, first_threshold: float | None = None) -> None:
         self.moments: list[Moment] = []
         self.latest: Update | None = None
         self.first_with_threshold: Update | None = None
         self.updates = 0
+        self.moves = 0
         self.drifts = 0
         self.first_drifts: list[Drift] = []
+        self._threshold = first_threshold
         self._stride = 1
         self._pairs_by_status: Counter[str] = Counter()
 
     def add(self, update: Update) -> None:
         self._pairs_by_status = self.pairs_by_status(update.pairs_seen)
-        self.latest = update
+        self.moves += update.threshold != self._threshold
+        self.latest, self._threshold = update, update.threshold
         if self.first_with_threshold is None and update.threshold is not None:
             self.first_with_threshold = update
         self.drifts += update.drift

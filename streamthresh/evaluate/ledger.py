@@ -1,6 +1,5 @@
 """All that an evaluation remembers of one stream. Its size is bounded, however long the stream is."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -9,18 +8,17 @@ from numpy.typing import NDArray
 
 from streamthresh.evaluate.history import History
 from streamthresh.evaluate.roc import Roc
-from streamthresh.evaluate.sample import METHODS, PAIR, Pairs, Sample
-from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED
+from streamthresh.evaluate.sample import METHODS, PAIR, Pairs, Pending, Sample, classes, labelled
+from streamthresh.files.labels import MATCH, NON_MATCH
 from streamthresh.options import Method, Options
 from streamthresh.updates import Update
 
 FEWEST_OF_A_CLASS = 10
-_PENDING_PAIRS = 1024
 _RECENT_PAIRS = 8000
 
 
 def roc_of(pairs: Pairs) -> Roc:
-    return Roc(*(pairs["score"][pairs["label"] == label] for label in (MATCH, NON_MATCH)))
+    return Roc(*classes(pairs))
 
 
 def best_threshold(roc: Roc, options: Options, match_weight: float, other_weight: float) -> float:
@@ -55,7 +53,7 @@ class Ledger:
     def __init__(self, options: Options, sign: float, fixed: Mapping[str, float], calibration_pairs: int):
         self.options, self.sign = options, sign
         self.pairs = 0
-        self.histories = {method: History() for method in METHODS}
+        self.histories = {method: History(options.fallback) for method in METHODS}
         self.sample = Sample()
         self.recent: Pairs = np.empty(0, PAIR)
         self.fixed = {rule: sign * threshold for rule, threshold in fixed.items()}
@@ -67,8 +65,7 @@ class Ledger:
         self.undecided = dict.fromkeys(METHODS, 0)
         self._calibration_pairs = calibration_pairs
         self._calibration: Pairs = np.empty(0, PAIR)
-        # NumPy is slow on single pairs, so they wait for company.
-        self._pending_scores, self._pending_labels = array("d"), array("b")
+        self._pending = Pending()
         # For each method, the position from which each threshold rules. The first is already in force.
         self._thresholds = {method: [(0, options.fallback)] for method in METHODS}
 
@@ -78,17 +75,13 @@ class Ledger:
         self._thresholds[method].append((update.pairs_seen, update.threshold))
 
     def add(self, scores: Sequence[float], labels: Sequence[int], capacity: int) -> None:
-        self._pending_scores.extend(scores)
-        self._pending_labels.extend(labels)
+        self._pending.add(scores, labels)
         self.pairs += len(labels)
-        if len(self._pending_labels) >= _PENDING_PAIRS:
+        if self._pending.is_full:
             self.flush(capacity)
 
     def flush(self, capacity: int) -> None:
-        pairs = np.empty(len(self._pending_labels), PAIR)
-        pairs["position"] = np.arange(self.pairs - len(pairs), self.pairs)
-        pairs["score"], pairs["label"] = self.sign * np.array(self._pending_scores), self._pending_labels
-        del self._pending_scores[:], self._pending_labels[:]
+        pairs = self._pending.take(self.sign)
         for method, changes in self._thresholds.items():
             starts, thresholds = np.array(changes, float).T
             in_force = self.sign * thresholds[np.searchsorted(starts, pairs["position"], "right") - 1]
@@ -101,7 +94,7 @@ class Ledger:
         self.recent = np.concatenate([self.recent, pairs])[-min(_RECENT_PAIRS, capacity // 2) :].copy()
         self.overall.add(pairs, self.verdicts(pairs, self.fixed))
         if self.calibrated_at is None:
-            self._calibrate(pairs[pairs["label"] != UNLABELLED])
+            self._calibrate(labelled(pairs))
         if self.calibrated_at is not None:
             later = pairs[pairs["position"] >= self.calibrated_at]
             self.since_calibration.add(later, self.verdicts(later, self.fixed | self.frozen))
@@ -112,9 +105,9 @@ class Ledger:
         by_method: dict[str, NDArray[np.bool_]] = {method: pairs[method] for method in METHODS}
         return by_method | {rule: pairs["score"] < threshold for rule, threshold in thresholds.items()}
 
-    def _calibrate(self, labelled: Pairs) -> None:
+    def _calibrate(self, known: Pairs) -> None:
         """Freeze thresholds at the first pair that makes enough labelled ones, with some of each class."""
-        pairs = np.concatenate([self._calibration, labelled])
+        pairs = np.concatenate([self._calibration, known])
         is_match = pairs["label"] == MATCH
         matches, others = is_match.cumsum(), (~is_match).cumsum()
         # While a sorted file shows one class only, its surplus is of no use.

@@ -102,13 +102,13 @@ def heat_map(ledger: Ledger, frozen: float | None) -> Figure:
 
 
 @_svg
-def rates_over_time(stream: StreamFigures, baseline: str | None) -> Figure:
+def rates_over_time(stream: StreamFigures) -> Figure:
     assert stream.over_time is not None
     edges, rules = np.array(stream.over_time.edges), stream.over_time.rules
     rival = "valley" if stream.method == "auto" else "auto"
     lines = [(stream.method, stream.method, OURS, "-", 2.0), (rival, rival, RIVAL, ":", 1.3)]
-    if baseline in rules:
-        lines.append((str(baseline), "frozen", FROZEN, "--", 1.4))
+    if stream.baseline:
+        lines.append((stream.baseline, "frozen", FROZEN, "--", 1.4))
     # Warm-up, when nothing is accepted, would dwarf the rest.
     shown = edges[:-1] >= min(stream.judged_from, edges[-2])
 

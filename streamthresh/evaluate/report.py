@@ -12,12 +12,12 @@ import numpy as np
 
 from streamthresh import __version__
 from streamthresh.evaluate import plots
-from streamthresh.evaluate.answer import comparable, gain, loss_for, percent
 from streamthresh.evaluate.evaluation import Result
-from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
+from streamthresh.evaluate.figures import Errors, Figures, Mode, StreamFigures
 from streamthresh.evaluate.ledger import Ledger
-from streamthresh.evaluate.summary import explained, number, standing, status_word, stream_name
-from streamthresh.files.labels import UNLABELLED
+from streamthresh.evaluate.sample import labelled
+from streamthresh.evaluate.summary import explained, number, percent, standing, status_word, stream_name
+from streamthresh.evaluate.verdict import comparable, gain, loss_for
 from streamthresh.files.opening import open_output
 from streamthresh.files.text import counted, printable
 from streamthresh.updates import StreamId
@@ -35,7 +35,8 @@ _RULES = {
     "anchor": ("Anchor", "never moved", "as given"),
     "margin": ("Training margin", "never moved", "as given"),
     "best_fixed": ("Best fixed", "one threshold, with hindsight", "for the objective, from all labels"),
-    "best": ("Best possible", "retuned as it goes, with hindsight", ""),
+    "best": ("Best per period", "one threshold for each, with hindsight", ""),
+    "frozen": ("Frozen", "each stream's anchor, or else its frozen threshold", ""),
 }
 
 
@@ -83,7 +84,9 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
         statuses=Counter(row.status for row in rows).most_common(),
         overview=_overview(figures, rows),
         listed=rows[:LISTED_STREAMS],
-        drawn=[(row, _pictures(figures, row.figures, result.ledgers[_id(row.figures)])) for row in drawn],
+        drawn=[
+            (row, _pictures(figures.mode, row.figures, result.ledgers[_id(row.figures)])) for row in drawn
+        ],
     )
     with open_output(path) as file:
         file.write(page.encode())
@@ -97,7 +100,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (counted, explained, number, percent, standing, _data_url, _utc, _with_flags)
+    filters = (counted, explained, number, percent, standing, _data_url, _utc, _with_code)
     environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
     return environment.get_template("report.html.j2")
 
@@ -110,9 +113,9 @@ def _utc(ts: int) -> str:
     return str(np.datetime64(ts // 1000, "s")).replace("T", " ") + " UTC"
 
 
-def _with_flags(text: str) -> list[str]:
-    """Prose and command-line flags by turns, so that the page can set the flags as code."""
-    return re.split(r"(--[a-z][a-z-]*)", text)
+def _with_code(text: str) -> list[str]:
+    """Prose and code, such as a flag, by turns."""
+    return [part.strip("`") for part in re.split(r"(--[a-z][a-z-]*|`[a-z_ ]+`)", text)]
 
 
 def _id(stream: StreamFigures) -> StreamId:
@@ -121,7 +124,10 @@ def _id(stream: StreamFigures) -> StreamId:
 
 def _rule_rows(figures: Figures) -> list[RuleRow]:
     rows, loss = [], loss_for(figures.objective)
+    retuned = any(stream.best_periods > 1 for stream in figures.streams)
     for rule, errors in figures.rules.items():
+        if rule == "best" and not retuned:
+            continue
         name, in_replay, in_fit = _RULES.get(rule, ("Fixed", "never moved", "as given"))
         roles = {figures.baseline: "frozen", "best": "best", "best_fixed": "best", figures.method: "ours"}
         meaning = in_replay if figures.mode == "replay" else in_fit
@@ -136,7 +142,7 @@ def _stream_rows(figures: Figures) -> list[StreamRow]:
         name, status = stream_name(_id(stream)), status_word(stream.latest)
         if figures.baseline and _id(stream) in compared:
             ours, theirs = (loss.of(stream.rules[rule]) for rule in (stream.method, figures.baseline))
-            rows.append(StreamRow(stream, name, status, ours, theirs, gain(figures, stream)))
+            rows.append(StreamRow(stream, name, status, ours, theirs, gain(figures, [stream])))
         else:
             rows.append(StreamRow(stream, name, status, None, None, 0))
 
@@ -159,18 +165,16 @@ def _overview(figures: Figures, rows: list[StreamRow]) -> bytes | None:
     return plots.streams_compared(theirs, ours, gains, (f"{loss}, {rival}", f"{loss}, {figures.method}"))
 
 
-def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[Picture]:
+def _pictures(mode: Mode, stream: StreamFigures, ledger: Ledger) -> list[Picture]:
     pictures, pairs = [], ledger.sample.pairs()
-    frozen = stream.rules[figures.baseline].threshold if figures.baseline in stream.rules else None
-    if figures.mode == "replay":
+    frozen = stream.rules[stream.baseline].threshold if stream.baseline else None
+    if mode == "replay":
         caption = "Darker is more pairs. Each pair is judged by the threshold in force before it arrived."
         pictures.append(Picture("Scores over time", caption, plots.heat_map(ledger, frozen)))
         moments = ledger.histories[ledger.options.method].moments
         if stream.over_time and len(stream.over_time.edges) > 2:
             caption = "Measured against the labels, which the adapting methods never saw."
-            pictures.append(
-                Picture("Errors over time", caption, plots.rates_over_time(stream, figures.baseline))
-            )
+            pictures.append(Picture("Errors over time", caption, plots.rates_over_time(stream)))
         elif any(moment.estimated_fmr is not None for moment in moments):
             caption = "The estimator's own view at each update. Only labels can confirm it."
             pictures.append(
@@ -178,7 +182,7 @@ def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[P
             )
 
     shown, weights, title = pairs, ledger.sample.weights(pairs), "All the scores"
-    if figures.mode == "replay":
+    if mode == "replay":
         start = stream.latest.pairs_seen - stream.latest.window if stream.latest else 0
         shown = ledger.recent[ledger.recent["position"] >= min(start, stream.pairs - 1)]
         weights, title = np.ones(len(shown)), f"The last {counted(len(shown), 'score')}"
@@ -188,7 +192,7 @@ def _pictures(figures: Figures, stream: StreamFigures, ledger: Ledger) -> list[P
     if stream.auc is None:
         return [*pictures, Picture(title, caption, plots.histogram(ledger, shown, weights, 10))]
 
-    judged = pairs[(pairs["label"] != UNLABELLED) & (pairs["position"] >= stream.judged_from)]
+    judged = labelled(pairs[pairs["position"] >= stream.judged_from])
     colors = {"auto": plots.RIVAL, "valley": plots.RIVAL, "eer": plots.FROZEN, "fpr95": plots.INK}
     colors[stream.method] = plots.OURS
     points = [(_RULES[r][0], stream.rules[r], color) for r, color in colors.items() if r in stream.rules]

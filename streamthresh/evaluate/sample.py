@@ -1,5 +1,7 @@
 """A random sample of a stream's pairs in bounded memory. It needs no range for the scores."""
 
+from array import array
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,42 @@ METHODS: tuple[Method, ...] = ("auto", "valley")
 # `score` is negated for similarities, so that a match is always low. Each method's field is its verdict.
 PAIR = np.dtype([("position", "i8"), ("score", "f8"), ("label", "i1"), *((name, "?") for name in METHODS)])
 Pairs = NDArray[Any]
+
+_PENDING_PAIRS = 1024
+
+
+def labelled(pairs: Pairs) -> Pairs:
+    known: Pairs = pairs[pairs["label"] != UNLABELLED]
+    return known
+
+
+def classes(pairs: Pairs) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The scores of the matches, and of the non-matches."""
+    return pairs["score"][pairs["label"] == MATCH], pairs["score"][pairs["label"] == NON_MATCH]
+
+
+class Pending:
+    """NumPy is slow on single pairs, so they wait here for company."""
+
+    def __init__(self) -> None:
+        self._scores, self._labels = array("d"), array("b")
+        self._taken = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._labels) >= _PENDING_PAIRS
+
+    def add(self, scores: Iterable[float], labels: Iterable[int]) -> None:
+        self._scores.extend(scores)
+        self._labels.extend(labels)
+
+    def take(self, sign: float) -> Pairs:
+        pairs = np.zeros(len(self._labels), PAIR)
+        pairs["position"] = self._taken + np.arange(len(pairs))
+        pairs["score"], pairs["label"] = sign * np.array(self._scores), self._labels
+        self._taken += len(pairs)
+        del self._scores[:], self._labels[:]
+        return pairs
 
 
 class Sample:

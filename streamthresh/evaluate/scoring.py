@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamthresh.evaluate.figures import Errors, Mode, OverTime, Series, StreamFigures
-from streamthresh.evaluate.ledger import Ledger, Tally, best_threshold, roc_of
+from streamthresh.evaluate.ledger import FEWEST_OF_A_CLASS, Ledger, Tally, best_threshold, roc_of
+from streamthresh.evaluate.patterns import patterns
 from streamthresh.evaluate.roc import separation
-from streamthresh.evaluate.sample import METHODS, Pairs
-from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED
+from streamthresh.evaluate.sample import METHODS, Pairs, classes, labelled
+from streamthresh.files.labels import MATCH, UNLABELLED
 from streamthresh.updates import StreamId
 
 _MAX_PERIODS = 40
@@ -20,24 +21,29 @@ _HINDSIGHT_OF_A_CLASS = 200
 
 def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
     pairs = ledger.sample.pairs()
-    labelled = pairs[pairs["label"] != UNLABELLED]
-    start, thresholds, tally = _whole_file(ledger, labelled) if mode == "fit" else _in_force(ledger)
+    found = patterns(ledger.sample)
+    known = pairs[:0] if found.picked_by_score else labelled(pairs)
+    start, thresholds, tally = _whole_file(ledger, known) if mode == "fit" else _in_force(ledger)
+    if not len(known):
+        start, tally = 0, Tally()
     rules = {rule: _errors(tally, rule, thresholds, ledger.sign) for rule in tally.false_matches}
 
-    judged = labelled[labelled["position"] >= start]
-    scores = [judged["score"][judged["label"] == label] for label in (MATCH, NON_MATCH)]
-    has_both = all(map(len, scores))
+    judged = known[known["position"] >= start]
+    has_both = all(map(len, classes(judged)))
+    best_periods = _best_periods(ledger, judged) if has_both and mode == "replay" else 0
     if has_both:
-        rules |= _hindsight(ledger, judged, mode)
+        rules |= _hindsight(ledger, judged, best_periods)
     history = ledger.histories[ledger.options.method]
-    over_time = _over_time(ledger, labelled, thresholds) if mode == "replay" and len(labelled) else None
+    over_time = _over_time(ledger, known, thresholds) if mode == "replay" and len(known) else None
     return StreamFigures(
         key=stream.key,
         model=stream.model,
         method=ledger.options.method,
+        objective=ledger.options.objective,
         pairs=ledger.pairs,
         labelled=ledger.pairs - ledger.sample.seen[UNLABELLED],
         updates=history.updates,
+        moves=history.moves,
         drifts=history.drifts,
         first_drifts=history.first_drifts,
         pairs_by_status=dict(+history.pairs_by_status(ledger.pairs)) if mode == "replay" else {},
@@ -47,11 +53,22 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         matches=round(tally.matches),
         non_matches=round(tally.non_matches),
         undecided={m: max(ledger.undecided[m] - start, 0) for m in METHODS if mode == "replay"},
-        rules=rules if len(labelled) else {},
-        auc=separation(*scores) if has_both else None,
+        rules=rules,
+        baseline=_baseline(rules, mode) if has_both else None,
+        best_periods=best_periods,
+        **found._asdict(),
+        auc=separation(*classes(judged)) if has_both else None,
         exact=ledger.sample.is_whole,
         over_time=over_time,
     )
+
+
+def _baseline(rules: Mapping[str, Errors], mode: Mode) -> str | None:
+    """In a replay, the threshold that the user runs today, or else the one that they might freeze."""
+    if mode == "fit":
+        return "best_fixed"
+    given = [rule for rule in rules if rule.startswith("fixed:")]
+    return next((rule for rule in ("anchor", *given, "tuned", "eer", "margin") if rule in rules), None)
 
 
 def _changed_verdicts(ledger: Ledger, pairs: Pairs) -> int | None:
@@ -72,22 +89,30 @@ def _in_force(ledger: Ledger) -> tuple[int, dict[str, float], Tally]:
     return 0, ledger.fixed, ledger.overall
 
 
-def _whole_file(ledger: Ledger, labelled: Pairs) -> tuple[int, dict[str, float], Tally]:
+def _whole_file(ledger: Ledger, known: Pairs) -> tuple[int, dict[str, float], Tally]:
     """A fit's one threshold judges all the pairs, and the labelled thresholds may use all the labels."""
     thresholds: dict[str, float] = {}
     for method, history in ledger.histories.items():
         if history.latest and history.latest.threshold is not None:
             thresholds[method] = ledger.sign * history.latest.threshold
     thresholds |= ledger.fixed
-    if len(np.unique(labelled["label"])) == 2:
-        roc = roc_of(labelled)
+    if len(np.unique(known["label"])) == 2:
+        roc = roc_of(known)
         thresholds |= {"eer": roc.equal_error(), "fpr95": roc.fpr95()}
     tally = Tally()
-    tally.add(labelled, ledger.verdicts(labelled, thresholds), ledger.sample.weights(labelled))
+    tally.add(known, ledger.verdicts(known, thresholds), ledger.sample.weights(known))
     return 0, thresholds, tally
 
 
-def _hindsight(ledger: Ledger, judged: Pairs, mode: Mode) -> dict[str, Errors]:
+def _best_periods(ledger: Ledger, judged: Pairs) -> int:
+    matches, others = map(len, classes(judged))
+    limits = [_MAX_PERIODS, len(judged) // _HINDSIGHT_PERIOD, min(matches, others) // _HINDSIGHT_OF_A_CLASS]
+    if (rate := ledger.options.target_fmr) is not None:
+        limits.append(int(others * rate / FEWEST_OF_A_CLASS))
+    return max(min(limits), 1)
+
+
+def _hindsight(ledger: Ledger, judged: Pairs, periods: int) -> dict[str, Errors]:
     """The best single threshold for the judged pairs, and the best one for each period of them."""
     weights, is_match = ledger.sample.weights(judged), judged["label"] == MATCH
     counts = int(is_match.sum()), int((~is_match).sum())
@@ -101,22 +126,19 @@ def _hindsight(ledger: Ledger, judged: Pairs, mode: Mode) -> dict[str, Errors]:
 
     thresholds = {"best_fixed": cut(judged)}
     verdicts = {"best_fixed": judged["score"] < thresholds["best_fixed"]}
-    if mode == "replay":
-        periods = min(_MAX_PERIODS, len(judged) // _HINDSIGHT_PERIOD, min(counts) // _HINDSIGHT_OF_A_CLASS)
-        if (rate := ledger.options.target_fmr) is not None:
-            periods = min(periods, int(counts[1] * rate / 10))
-        parts = np.array_split(judged, max(periods, 1))
+    if periods:
+        parts = np.array_split(judged, periods)
         verdicts["best"] = np.concatenate([part["score"] < cut(part) for part in parts])
     tally = Tally()
     tally.add(judged, verdicts, weights)
     return {rule: _errors(tally, rule, thresholds, ledger.sign) for rule in verdicts}
 
 
-def _over_time(ledger: Ledger, labelled: Pairs, thresholds: Mapping[str, float]) -> OverTime:
-    periods = min(max(len(labelled) // _PLOTTED_PERIOD, 1), _MAX_PERIODS)
+def _over_time(ledger: Ledger, known: Pairs, thresholds: Mapping[str, float]) -> OverTime:
+    periods = min(max(len(known) // _PLOTTED_PERIOD, 1), _MAX_PERIODS)
     edges = np.linspace(0, ledger.pairs, periods + 1).round().astype(int)
     rules = {rule: Series([], [], []) for rule in (*METHODS, *thresholds)}
-    for part in np.split(labelled, np.searchsorted(labelled["position"], edges[1:-1])):
+    for part in np.split(known, np.searchsorted(known["position"], edges[1:-1])):
         tally = Tally()
         tally.add(part, ledger.verdicts(part, thresholds), ledger.sample.weights(part))
         for rule, series in rules.items():

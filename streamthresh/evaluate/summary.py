@@ -1,13 +1,16 @@
 """The few lines with which `fit` and `replay` end."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from streamthresh.files.text import counted, printable
+from streamthresh.files.text import counted, printable, quoted
+from streamthresh.threshold.false_matches import FEWEST_FALSE_MATCHES
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import Reason, StreamId, Update
 
 _LISTED_STREAMS = 5
+_NOTABLE_REST = 0.1  # the share of a stream's pairs that came after its last update
 _MEANINGS = {
     "too_few_pairs": "under --min-pairs",
     "no_valley": "no dip between two humps",
@@ -21,6 +24,20 @@ _MEANINGS = {
 
 def number(value: float | None) -> str:
     return "none" if value is None else f"{value:.6g}"
+
+
+def percent(rate: float | None) -> str:
+    """
+    >>> [percent(rate) for rate in (0.12345, 0.0123, 0.0000123, 0.99987, 0)]
+    ['12.3%', '1.23%', '0.0012%', '99.99%', '0%']
+    """
+    if rate is None:
+        return "unknown"
+    if (rest := min(rate, 1 - rate)) < 1e-12:
+        return f"{abs(rate):.0%}"
+    if rate > 0.5:
+        return f"{rate:.{max(1, -2 - math.floor(math.log10(rest)))}%}"
+    return f"{rate:.{1 if rate >= 0.09995 else max(2, -1 - math.floor(math.log10(rate)))}%}"
 
 
 def standing(update: Update | None) -> str:
@@ -56,8 +73,43 @@ def summarise(streams: Mapping[StreamId, Stream], references: int, drifts: int |
             yield f"  {stream_name(name)}: {standing(stream.latest)}"
     else:
         yield "  " + tally_of_statuses(stream.latest for stream in streams.values())
-    if not updates:
+
+
+def advice(streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int]) -> Iterator[str]:
+    """What the last updates leave unsaid, and what to do about it."""
+    latest = {name: stream.latest for name, stream in streams.items() if stream.latest}
+    if not latest:
         yield "No stream reached --refit-every pairs. For so short a file, use `streamthresh fit`."
+    early = [n for n, last in latest.items() if last.pairs_seen < (1 - _NOTABLE_REST) * streams[n].pairs_seen]
+    if early:
+        yield (
+            f"The last update rests on the first {latest[early[0]].pairs_seen:,} of "
+            f"{streams[early[0]].pairs_seen:,} pairs{where(early, streams)}, since a replay refits only "
+            "every --refit-every pairs. To use them all, run `streamthresh fit`."
+        )
+    lacking = {
+        name: missing
+        for name, last in latest.items()
+        if last.reason == Reason.TAIL_UNKNOWN
+        and (rate := streams[name].options.target_fmr)
+        and (missing := math.ceil(FEWEST_FALSE_MATCHES / rate) - references.get(name, 0)) > 0
+    }
+    if lacking:
+        name, missing = next(iter(lacking.items()))
+        at_most = "at most " if latest[name].metric else ""  # Cross pairs may stand in for some.
+        yield (
+            f"{latest[name].objective} needs {missing + references.get(name, 0):,} known strangers, and "
+            f"lacks {at_most}{counted(missing, 'reference pair')}{where(list(lacking), streams)}. "
+            "Add them, marked `reference`, or ask for a larger rate."
+        )
+
+
+def where(some: Sequence[StreamId], streams: Collection[StreamId]) -> str:
+    """Names the first of `some`, unless there is only one stream."""
+    if len(streams) == 1:
+        return ""
+    others = f" and {counted(len(some) - 1, 'other stream')}" if len(some) > 1 else ""
+    return f" in {quoted(stream_name(some[0]))}{others}"
 
 
 def status_word(update: Update | None) -> str:

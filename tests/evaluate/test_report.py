@@ -82,6 +82,7 @@ def test_of_a_fit(report):
     assert page.pictures.keys() == {"All the scores", "DET curve"}
 
 
+@pytest.mark.slow
 def test_500_keys_make_a_small_page(report, tmp_path):
     pairs = {"distance": DISTANCES[:120].tolist(), "same": SAME[:120].tolist()}
     events = [{"key": f"gate-{n}.", **pairs} for n in range(500)]
