@@ -97,8 +97,8 @@ def _of_a_replay(figures: Figures) -> list[str]:
     helped, hurt = sum(each > 0 for each in gains), sum(each < 0 for each in gains)
     sentences = [
         _verdict(figures, gain(figures, streams), helped, hurt),
-        f"That compares {figures.method}, which saw no label, with {_describe(figures, figures.baseline)},",
-        f"over {judged}.",
+        f"On {judged}, that compares {figures.method}, which saw no label,",
+        f"with {_describe(figures, figures.baseline)}.",
     ]
     if len(streams) > 1:
         sentences.append(f"Of {len(streams):,} streams, it clearly helped {helped:,} and hurt {hurt:,}.")

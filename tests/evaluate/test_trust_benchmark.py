@@ -83,6 +83,8 @@ def test_each_block_is_judged_by_the_update_before_it():
     assert [figure(balanced) for figure in figures] == pytest.approx([7, 0, 30, 60, 10, 100])
     rate = outcome("fmr:0.05", *changes)
     assert (judging.over(rate), judging.recall(rate)) == pytest.approx((70, 20))
+    # At 1.2, five of six accepted pairs are matches.
+    assert [judging.over(outcome(f"precision:{p}", *changes)) for p in (0.8, 0.9)] == pytest.approx([0, 70])
 
 
 def test_a_broken_promise_stops_the_run():
