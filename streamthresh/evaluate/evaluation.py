@@ -117,10 +117,11 @@ class Evaluation:
     def _ledger(self, stream: StreamId) -> Ledger:
         if stream in self._ledgers:
             return self._ledgers[stream]
-        options = self._settings.for_stream(stream)
+        # A stream's own options can differ from its settings: it may not have inherited the anchor.
+        own = self._pipelines[self._settings.for_stream(stream).method].streams[stream]
+        options = own.options
         fixed = self._fixed | ({} if options.anchor is None else {"anchor": options.anchor})
-        sign = self._pipelines["auto"].streams[stream].sign
-        self._ledgers[stream] = Ledger(options, sign, fixed, self._calibration_pairs)
+        self._ledgers[stream] = Ledger(options, own.sign, fixed, self._calibration_pairs)
         # Halving keeps this rare, and reaches the streams that have fallen silent too.
         if self._capacity > _FEWEST_SAMPLED and self._capacity * len(self._ledgers) > _SAMPLED_PAIRS:
             self._capacity = max(self._capacity // 2, _FEWEST_SAMPLED)
