@@ -2,15 +2,13 @@
 
 import functools
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from streamthresh.cli.settings import SASL_PASSWORD, SSL_KEY_PASSWORD
-from streamthresh.errors import InputError
+from streamthresh.cli.settings import SASL_PASSWORD, SSL_KEY_PASSWORD, secret
 
 Callback = Callable[..., Any]
 
@@ -60,8 +58,8 @@ def _with_cluster(command: Callback, *, required: bool) -> Callback:
 
         # The client logs every retry as an error. What it cannot get past reaches us as an exception.
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
-        flags["sasl_password"] = _secret(flags.pop("sasl_password_file"), SASL_PASSWORD)
-        flags["ssl_key_password"] = _secret(flags.pop("ssl_key_password_file"), SSL_KEY_PASSWORD)
+        flags["sasl_password"] = secret(flags.pop("sasl_password_file"), SASL_PASSWORD)
+        flags["ssl_key_password"] = secret(flags.pop("ssl_key_password_file"), SSL_KEY_PASSWORD)
         try:
             return command(*args, cluster=Cluster(bootstrap_servers, **flags), **kwargs)
         except (ClusterError, KafkaError) as error:
@@ -73,13 +71,3 @@ def _with_cluster(command: Callback, *, required: bool) -> Callback:
     return click.option(
         "--bootstrap-servers", required=required, metavar="HOST:PORT,...", help="The Kafka brokers."
     )(decorated)
-
-
-def _secret(path: Path | None, variable: str) -> str | None:
-    if path is None:
-        return os.environ.get(variable) or None
-    try:
-        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except UnicodeDecodeError:
-        # That error's own message would quote a byte of the secret.
-        raise InputError(f"{path}: a password file must be UTF-8 text") from None

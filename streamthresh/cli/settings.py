@@ -10,12 +10,15 @@ from typing import Any
 
 import click
 
+from streamthresh.errors import InputError
 from streamthresh.options import Options
 
 PREFIX = "STREAMTHRESH_"
 # These have no flag and no TOML key: `ps` shows flags, and settings files get committed.
 SASL_PASSWORD = PREFIX + "SASL_PASSWORD"
 SSL_KEY_PASSWORD = PREFIX + "SSL_KEY_PASSWORD"
+SCHEMA_REGISTRY_PASSWORD = PREFIX + "SCHEMA_REGISTRY_PASSWORD"
+_SECRETS = (SASL_PASSWORD, SSL_KEY_PASSWORD, SCHEMA_REGISTRY_PASSWORD)
 # What Kubernetes sets in every pod for a Service whose name starts with "streamthresh".
 _SERVICE_LINK = re.compile(r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_\w+=.*|PORT=(tcp|udp)://.*)")
 
@@ -91,7 +94,7 @@ def _load_file(ctx: click.Context, _: click.Parameter, path: Path | None) -> Non
         for name, value in os.environ.items()
         if name.startswith(PREFIX) and not _SERVICE_LINK.fullmatch(f"{name}={value}")
     ]
-    _reject_unknown(variables, {*map(_variable, known), SASL_PASSWORD, SSL_KEY_PASSWORD}, "environment")
+    _reject_unknown(variables, {*map(_variable, known), *_SECRETS}, "environment")
     ctx.meta["overrides"] = []
     if path is None:
         return
@@ -149,6 +152,16 @@ def _checked(ctx: click.Context, option: click.Option, value: Any, where: str) -
     except click.BadParameter as error:
         raise click.BadParameter(error.message, ctx, param_hint=where) from None
     return text
+
+
+def secret(path: Path | None, variable: str) -> str | None:
+    if path is None:
+        return os.environ.get(variable) or None
+    try:
+        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        # That error's own message would quote a byte of the secret.
+        raise InputError(f"{path}: a password file must be UTF-8 text") from None
 
 
 def decorated(command: Callable[..., Any], options: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
