@@ -23,6 +23,7 @@ class Cause(StrEnum):
     WRONG_METRIC = "wrong_metric"
     TOO_MANY_STREAMS = "too_many_streams"
     WRONG_KEY = "wrong_key"
+    ESTIMATOR_FAILED = "estimator_failed"
 
 
 class Refusal(InputError):

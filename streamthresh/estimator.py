@@ -10,12 +10,12 @@ from streamthresh.errors import InputError
 from streamthresh.events import DEFAULT_KEY, MAX_BATCH, Event, from_fields
 from streamthresh.options import Options, Settings
 from streamthresh.pipeline import Fitter, Pipeline
-from streamthresh.threshold.journal import Journal
+from streamthresh.threshold.journal import Journal, sealed, unsealed
 from streamthresh.updates import StreamId, Update, is_match
 
 _STREAM = StreamId(DEFAULT_KEY, None)
 _MAGIC = b"streamthresh estimator\n"
-_VERSION = 1
+_VERSION = 2
 
 
 def fit_threshold(scores: npt.ArrayLike, *, references: npt.ArrayLike = (), **options: Any) -> Update:
@@ -87,18 +87,18 @@ class Estimator:
         """Everything, options included, in a versioned format that runs no code when it is read."""
         stream = self._pipeline.streams.get(_STREAM)
         parts = {name: value for name, value in Journal(stream).changes() if value} if stream else {}
-        return _MAGIC + bytes([_VERSION]) + msgspec.msgpack.encode(_Saved(self._options, parts))
+        return _MAGIC + sealed(_VERSION, msgspec.msgpack.encode(_Saved(self._options, parts)))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """An estimator that continues exactly as the saved one would have."""
         if not data.startswith(_MAGIC) or len(data) == len(_MAGIC):
             raise InputError("these bytes are not a saved Estimator")
-        if (version := data[len(_MAGIC)]) != _VERSION:
-            raise InputError(f"the Estimator was saved in format {version}; this release reads {_VERSION}")
         try:
-            saved = msgspec.msgpack.decode(data[len(_MAGIC) + 1 :], type=_Saved)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            saved = msgspec.msgpack.decode(unsealed(data[len(_MAGIC) :], _VERSION), type=_Saved)
+        except InputError as error:
+            raise InputError(f"cannot read the saved Estimator: {error}") from None
+        except (ValueError, msgspec.DecodeError) as error:
             raise InputError(f"the saved Estimator is damaged: {error}") from None
         estimator = cls(**msgspec.structs.asdict(saved.options))
         if saved.parts:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import msgspec
+from msgspec.structs import astuple
 
 from streamthresh.errors import InputError
 from streamthresh.updates import MatchWhen, StreamId
 
 Method = Literal["auto", "valley"]
 Metric = Literal["euclidean", "sqeuclidean", "cosine"]
+Traffic = Literal["auto", "verification", "search"]
 
 FEWEST_PAIRS = 50
 MAX_WINDOW = 10_000_000
@@ -43,6 +45,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     max_step: float | None = None
     max_error: float | None = None
     cross_pairs: bool = True
+    traffic: Traffic = "auto"
 
     def __post_init__(self) -> None:
         for name in ("initial_threshold", "anchor", "min_threshold", "max_threshold", "max_step"):
@@ -88,6 +91,20 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             return float(rate) if kind == "fmr" else None
         except ValueError:
             return None
+
+    @property
+    def promises_a_rate(self) -> bool:
+        return ":" in self.objective
+
+    @property
+    def summary(self) -> str:
+        """The options that are not the defaults.
+
+        >>> Options(anchor=0.6, window=2000).summary
+        'window=2000 anchor=0.6'
+        """
+        values = zip(self.__struct_fields__, self.__struct_defaults__, astuple(self), strict=True)
+        return " ".join(f"{name}={value}" for name, default, value in values if value != default)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -146,6 +163,10 @@ class Settings(msgspec.Struct, frozen=True):
             name: value for o in self.overrides if o.covers(stream) for name, value in o.changes.items()
         }
         return self.defaults.replace(**changes) if changes else self.defaults
+
+    def anchors_model(self, stream: StreamId) -> bool:
+        """Whether an override names this stream's model, and gives it an anchor."""
+        return any(o.model and "anchor" in o.changes and o.covers(stream) for o in self.overrides)
 
     def replace(self, **changes: Any) -> "Settings":
         """These settings with some options changed for every stream, overridden or not."""

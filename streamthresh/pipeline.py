@@ -1,76 +1,23 @@
 """Events in, updates out: the one path that `fit`, `replay` and `run` share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
+from streamthresh.embedding import PairEncoder as PairEncoder
+from streamthresh.embedding import embed as embed
 from streamthresh.errors import Cause, Refusal
-from streamthresh.events import DEFAULT_KEY, Event, check_embeddings, check_size
+from streamthresh.events import DEFAULT_KEY, Event
 from streamthresh.options import Metric, Options, Settings
+from streamthresh.threshold.cross_pairs import subject_codes
 from streamthresh.threshold.metrics import distances
 from streamthresh.threshold.state import State
-from streamthresh.threshold.stream import Stream, WholeStream
+from streamthresh.threshold.stream import Pairs, Stream
 from streamthresh.updates import MatchWhen, StreamId, Update
 
 MAX_STREAMS = 100_000
-
-
-class PairEncoder(Protocol):
-    @property
-    def model_id(self) -> str: ...
-    @property
-    def metric(self) -> Metric: ...
-    @property
-    def margin(self) -> float | None: ...
-    @property
-    def input_shape(self) -> tuple[int, ...]: ...
-
-    def read(self, sides: Any) -> np.ndarray:
-        """An event's `inputs` as an array (2, N, *input_shape). Raises `Refusal`."""
-
-    def submit(self, pairs: Sequence[np.ndarray]) -> Callable[[], np.ndarray]:
-        """Starts on the device at once. The result waits for the embeddings (2, N, E) of all the pairs."""
-
-
-def embed(
-    events: Sequence[Event | Refusal], encoder: PairEncoder | None
-) -> Callable[[], list[Event | Refusal]]:
-    """Starts turning `inputs` into `embeddings`, and returns the function that waits for the events."""
-    results = list(events)
-    batches: list[tuple[int, Event, np.ndarray]] = []
-    for index, event in enumerate(events):
-        if isinstance(event, Event) and event.kind == "inputs":
-            try:
-                batches.append((index, event, _read_inputs(event, encoder)))
-            except Refusal as refusal:
-                results[index] = refusal
-    if encoder is None or not batches:
-        return lambda: results
-    wait = encoder.submit([pairs for _, _, pairs in batches])
-
-    def finish() -> list[Event | Refusal]:
-        ends = np.cumsum([pairs.shape[1] for _, _, pairs in batches])
-        for (index, event, _), embeddings in zip(batches, np.split(wait(), ends[:-1], axis=1), strict=True):
-            try:
-                check_embeddings(embeddings)
-                results[index] = msgspec.structs.replace(
-                    event, kind="embeddings", values=embeddings, model=encoder.model_id, metric=encoder.metric
-                )
-            except Refusal as refusal:
-                results[index] = refusal
-        return results
-
-    return finish
-
-
-def _read_inputs(event: Event, encoder: PairEncoder | None) -> np.ndarray:
-    if encoder is None:
-        raise Refusal(Cause.NO_ENCODER, "an event with `inputs` needs --encoder")
-    pairs = encoder.read(event.values)
-    check_size(pairs.shape[1], event.subject)
-    return pairs
+_SIBLINGS = 16  # of a key's models, the newest that a further one is compared with
 
 
 class Judged(NamedTuple):
@@ -84,20 +31,39 @@ class Judged(NamedTuple):
     updates: Sequence[Update]
 
 
+class Streams(dict[StreamId, Stream]):
+    """Also knows which models each key has had, so that a new stream finds its siblings at once."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, tuple[str | None, ...]] = {}
+
+    def __setitem__(self, stream_id: StreamId, stream: Stream) -> None:
+        super().__setitem__(stream_id, stream)
+        if stream_id.model not in (models := self._models.get(stream_id.key, ())):
+            self._models[stream_id.key] = (*models[-_SIBLINGS:], stream_id.model)
+
+    def of_key(self, key: str) -> list[Stream]:
+        return [self[id] for model in self._models.get(key, ()) if (id := StreamId(key, model)) in self]
+
+
 class Pipeline:
-    """Routes each event to its stream. An event that raises `Refusal` has changed nothing."""
+    """Routes each event to its stream. An event that raises `Refusal` has changed nothing.
 
-    _stream_type = Stream
+    With `whole_file` it keeps every pair, and publishes only when `updates` is called.
+    """
 
-    def __init__(self, settings: Settings, max_streams: int = MAX_STREAMS) -> None:
+    def __init__(self, settings: Settings, max_streams: int = MAX_STREAMS, whole_file: bool = False) -> None:
         self.settings = settings
         self.max_streams = max_streams
-        self.streams: dict[StreamId, Stream] = {}
+        self.whole_file = whole_file
+        self.streams = Streams()
         self.touched: set[StreamId] = set()  # the streams that changed since the caller last cleared this
 
     def add(self, event: Event) -> Sequence[Update]:
         # One score for a known stream is the daemon's hot path. A plain tuple finds a StreamId.
-        if type(event.values) is float and not event.reference:
+        if type(event.values) is float and not (
+            event.reference or event.review or event.runners_up is not None
+        ):
             stream = self.streams.get((event.key or DEFAULT_KEY, event.model))  # type: ignore[call-overload]
             if stream is not None and (stream.sign > 0) == (event.kind == "distance"):
                 self._touch(stream, event.ts)
@@ -119,6 +85,10 @@ class Pipeline:
         matches = stream.sign * scores < stream.sign * thresholds
         return Judged(stream.id, scores, thresholds, seqs, matches, updates)
 
+    def updates(self) -> list[Update]:
+        """Refits every stream now."""
+        return [stream.refit(stream.last_ts) for stream in self.streams.values()]
+
     def scores(self, event: Event) -> np.ndarray:
         """The event's distances or similarities (N,). Changes nothing."""
         if event.kind == "inputs":
@@ -136,14 +106,13 @@ class Pipeline:
 
     def _admit(self, event: Event) -> Stream:
         stream_id = event.stream
+        if event.review is not None:
+            raise Refusal(Cause.INVALID, "reviews are not taken")
         match_when: MatchWhen = "above" if event.kind == "similarity" else "below"
         if (stream := self.streams.get(stream_id)) is None:
             if len(self.streams) >= self.max_streams:
                 raise Refusal(Cause.TOO_MANY_STREAMS, f"the limit of {self.max_streams:,} streams is reached")
-            options = self.settings.for_stream(stream_id)
-            stream = self._stream_type(
-                stream_id, State.first(options.match_when or match_when, options), options
-            )
+            stream = self._new_stream(stream_id, match_when)
         if stream.state.match_when != match_when:
             rule = f"a match in this stream is {stream.state.match_when} the threshold"
             raise Refusal(Cause.WRONG_DIRECTION, f"{rule}, so it takes no {event.kind}")
@@ -152,6 +121,16 @@ class Pipeline:
         self.streams[stream_id] = stream
         self._touch(stream, event.ts)
         return stream
+
+    def _new_stream(self, stream_id: StreamId, match_when: MatchWhen) -> Stream:
+        options = self.settings.for_stream(stream_id)
+        # An anchor is a number on one model's scale. On another's it could admit everyone.
+        is_taken = not self.settings.anchors_model(stream_id) and any(
+            options.anchor in (sibling.options.anchor, sibling.state.others_anchor)
+            for sibling in self.streams.of_key(stream_id.key)
+        )
+        state = State.first(options.match_when or match_when, options, options.anchor if is_taken else None)
+        return Stream(stream_id, state, options, self.whole_file)
 
     def _touch(self, stream: Stream, ts: int | None) -> None:
         self.touched.add(stream.id)
@@ -163,9 +142,9 @@ class Pipeline:
         if event.reference:
             stream.add_references(scores)
             return ()
-        return stream.add(
-            scores, event.ts, event.values if event.kind == "embeddings" else None, event.subject
-        )
+        if event.kind != "embeddings":
+            return stream.add(Pairs(scores, runners_up=event.runners_up), event.ts)
+        return stream.add(Pairs(scores, event.values, subject_codes(event.subject, len(scores))), event.ts)
 
 
 def _metric(event: Event, options: Options) -> Metric:
@@ -185,12 +164,8 @@ def _check_geometry(stream: Stream, event: Event) -> None:
 
 
 class Fitter(Pipeline):
-    """Keeps every pair, and fits each stream once, when asked."""
-
-    _stream_type = WholeStream
-
-    def updates(self) -> list[Update]:
-        return [stream.refit(stream.last_ts) for stream in self.streams.values()]
+    def __init__(self, settings: Settings, max_streams: int = MAX_STREAMS) -> None:
+        super().__init__(settings, max_streams, whole_file=True)
 
 
 def fit(events: Iterable[Event], settings: Settings) -> list[Update]:

@@ -1,5 +1,6 @@
 """The threshold update: the message that subscribers read."""
 
+from bisect import bisect_right
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -7,6 +8,7 @@ import msgspec
 
 MatchWhen = Literal["below", "above"]
 Status = Literal["ok", "holding", "warming_up"]
+Basis = Literal["initial", "anchor", "data", "reviews", "pool", "guard", "order"]
 
 
 class Reason(StrEnum):
@@ -20,6 +22,54 @@ class Reason(StrEnum):
     MIX_SHIFT = "mix_shift"
     TAIL_UNKNOWN = "tail_unknown"
     PINNED = "pinned"
+    WRONG_ANCHOR = "wrong_anchor"
+    WRONG_DIRECTION = "wrong_direction"
+    TRAFFIC_UNKNOWN = "traffic_unknown"
+    TOO_FEW_REVIEWS = "too_few_reviews"
+    LIMITED = "limited"
+
+
+class Explanation(NamedTuple):
+    meaning: str
+    advice: str
+
+
+EXPLANATIONS: dict[str, Explanation] = {
+    Reason.TOO_FEW_PAIRS: Explanation("under --min-pairs", "Wait for more pairs."),
+    Reason.NO_VALLEY: Explanation("no dip between two humps", "Use --method auto."),
+    Reason.ONE_CLASS: Explanation(
+        "the scores form one hump", "Give an --anchor, or send embeddings or reference pairs."
+    ),
+    Reason.AMBIGUOUS: Explanation(
+        "more than one cut would fit", "Wait. If it lasts, send embeddings, reference pairs or reviews."
+    ),
+    Reason.POOR_SEPARATION: Explanation("the humps overlap too much", "Look at the camera and the model."),
+    Reason.MIX_SHIFT: Explanation(
+        "only the share of matches changed", "Do nothing: the threshold is as good as it was."
+    ),
+    Reason.TAIL_UNKNOWN: Explanation(
+        "too few non-matches for that rate", "Send more reference pairs, or ask for a larger rate."
+    ),
+    Reason.PINNED: Explanation("an operator pinned the threshold", "Unpin it when the incident is over."),
+    Reason.WRONG_ANCHOR: Explanation(
+        "the anchor does not fit these scores", "Check that --anchor was measured with this model."
+    ),
+    Reason.WRONG_DIRECTION: Explanation(
+        "the references lie on the matches' side, so the direction is wrong",
+        "Send distances as `distance`, and similarities as `similarity`.",
+    ),
+    Reason.TRAFFIC_UNKNOWN: Explanation(
+        "the pairs may have been picked for being near, so cross pairs are not used",
+        "Say which it is with --traffic verification or --traffic search.",
+    ),
+    Reason.TOO_FEW_REVIEWS: Explanation(
+        "the reviews do not show that rate at any threshold",
+        "Send more reviews with a `chance`, or ask for less.",
+    ),
+    Reason.LIMITED: Explanation(
+        "a bound keeps the threshold looser than the data allow", "Check --min-threshold and --max-threshold."
+    ),
+}
 
 
 class StreamId(NamedTuple):
@@ -51,6 +101,38 @@ class Estimated(msgspec.Struct, frozen=True):
     fnmr: float | None = None
 
 
+class Bounded(msgspec.Struct, frozen=True):
+    """A rate as the reviews show it. Each end holds with a confidence of 95%, however often it is read."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Measured(msgspec.Struct, frozen=True):
+    """Rates at the published threshold, from the reviews with a `chance` since the last drift."""
+
+    reviews: int
+    fmr: Bounded | None = None
+    fnmr: Bounded | None = None
+    precision: Bounded | None = None
+
+
+class ReviewPlan(msgspec.Struct, frozen=True):
+    """Which pairs to review. The rising `edges` part the scores into ranges, each with its own chance."""
+
+    edges: tuple[float, ...]
+    chances: tuple[float, ...]
+
+    def chance(self, score: float) -> float:
+        """A score on an edge belongs to the range above it.
+
+        >>> ReviewPlan((0.4, 0.8), (0.01, 0.2, 0.02)).chance(0.4)
+        0.2
+        """
+        return self.chances[bisect_right(self.edges, score)]
+
+
 class Component(msgspec.Struct, frozen=True):
     """One Gaussian of the fitted mixture, in the stream's own units."""
 
@@ -80,12 +162,25 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
     limited: bool
     interval: tuple[float, float] | None
     estimated: Estimated
-    # The data drifted and have not supported a threshold since: this one may admit everyone.
+    # The data speak against this threshold: it may admit everyone.
     stale: bool = False
     # The matches' component, then the non-matches'. Empty while there is no fit.
     components: tuple[Component, ...] = ()
     # The operator's order that caused this update, if one did.
     order: str | None = None
+    # Why the threshold is what it is: a `Basis`, or a word of a later release.
+    basis: str | None = None
+    # What has become of the anchor, if there is one: kept, doubted or dropped.
+    anchor: str | None = None
+    # The revision of the estimator's weights and rules, and those of its options that are not the defaults.
+    revision: int = 1
+    settings: str = ""
+    # Only for a stream with reviews, and one with a budget for them.
+    measured: Measured | None = None
+    review_plan: ReviewPlan | None = None
+    # Only for a pool and its keys: the pool's name, and the share of a key's threshold that is the pool's.
+    pool: str | None = None
+    borrowed: float | None = None
 
     @property
     def stream(self) -> StreamId:

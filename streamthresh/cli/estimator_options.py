@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from streamthresh.cli.settings import decorated
-from streamthresh.options import Method, Metric, Options, Settings
+from streamthresh.options import Method, Metric, Options, Settings, Traffic
 from streamthresh.updates import MatchWhen
 
 _DEFAULTS = Options()
@@ -42,6 +42,12 @@ _ESTIMATOR = [
     _option("metric", click.Choice(get_args(Metric)), None, "For embeddings; euclidean if not given."),
     _option("match-when", click.Choice(get_args(MatchWhen)), None, "Refuse events of the other direction."),
     _option("dimension", int, "E", "Refuse embeddings of any other length."),
+    _option(
+        "traffic",
+        click.Choice(get_args(Traffic)),
+        None,
+        "Whether non-matches are like random strangers, or were picked for being near.",
+    ),
     click.option(
         "--cross-pairs/--no-cross-pairs",
         default=_DEFAULTS.cross_pairs,

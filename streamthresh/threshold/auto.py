@@ -1,119 +1,133 @@
-"""The default method: whether a window supports a threshold, and whether that is worth a move.
+"""The default method. `survey.py` says what has changed, and `verdict.py` whether to hold or to move."""
 
-`reading.py` says what one window shows. This file weighs that against what the stream has shown before.
-"""
+import math
 
-import msgspec
+from msgspec.structs import replace
 
-from streamthresh.options import Options
-from streamthresh.threshold.baseline import Baseline, Change
-from streamthresh.threshold.findings import Findings
+from streamthresh.threshold import false_matches, verdict
+from streamthresh.threshold.evidence import Evidence
+from streamthresh.threshold.method import Findings, Memory, Terms
 from streamthresh.threshold.reading import Reading
+from streamthresh.threshold.survey import Change, Survey, survey
+from streamthresh.threshold.verdict import Action
 from streamthresh.updates import Reason
 
-DEFAULT_MAX_ERROR = 0.35
-
-# The chance of a harmful threshold that `ok` may carry. It depends on the alternative: the old threshold is
-# as good as ever when only the mix has moved, and no safe place when the classes have.
-_BEARABLE = {Change.MIX: 0.07, Change.NOTHING: 0.20, Change.CLASSES: 0.35}
-_BEARABLE_ONE_CLASS = 0.11  # lower, since a cut through one class is wrong by tens of points
-_STRANGERS_DISCOUNT = 0.25  # on the chance of one class, where strangers show what a non-match is
-_HYSTERESIS = 0.03  # stops a flicker between `ok` and `holding`
-_PROBABLY_TWO_CLASSES = 0.3  # below this chance of one class, even a held window serves as a baseline
-_EVEN_SHARE = 0.4  # of the rarer class
-_PHANTOM_MATCHES = 0.15  # of the window: seen by the splitter, and not by the baseline
-
-# What a move must gain in expected error: a little, more when the reading is risky, more to leave an anchor.
-_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.01
+# Holds that cross pairs might have settled.
+_FOR_WANT_OF_STRANGERS = (Reason.ONE_CLASS, Reason.AMBIGUOUS, Reason.TAIL_UNKNOWN)
 
 
-class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What `auto` carries from one refit to the next. This is part of the stored state."""
+def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Findings]:
+    options = terms.options
+    memory, found = survey(memory, evidence, options)
+    if found is None:
+        if evidence.size < options.min_pairs:
+            return memory, Findings(reason=Reason.TOO_FEW_PAIRS)
+        return replace(memory, stale=True), Findings(reason=Reason.POOR_SEPARATION)
+    if found.backwards:
+        return replace(memory, stale=True), Findings(reason=Reason.WRONG_DIRECTION, mixture=memory.mixture)
 
-    ok: bool = False
-    baseline: Baseline | None = None  # the last window that showed both classes
-    # How much worse than the best cut the anchor looked while it was known to be right, and on how many
-    # pairs. The count becomes None once the first window has stopped growing.
-    anchor_excess: float = 0.0
-    anchor_pairs: int | None = 0
+    was_stale = memory.stale
+    memory, reason = _follow_balanced(memory, found, evidence, terms)
+    if options.target_fmr is None:
+        findings = _least_errors(memory, found, reason, terms)
+    else:
+        findings = false_matches.decide(found, evidence, terms)
+        is_lost = was_stale or found.change is Change.CLASSES
+        memory = replace(memory, stale=is_lost and findings.reason is not None)
 
-
-def decide(
-    reading: Reading,
-    current: float | None,
-    anchor: float | None,
-    memory: Memory,
-    maturity: float,
-    options: Options,
-) -> tuple[Findings, Memory]:
-    """`maturity` is below 1 while the window is young, and so waiting is cheaper than a risk."""
-    cost = reading.cost(options.objective)
-    best = reading.cheapest(cost)
-    if anchor is not None:
-        memory = _calibrated(memory, reading, anchor, reading.at(anchor, cost) - reading.at(best, cost))
-    baseline = memory.baseline
-    change, share = baseline.compare(reading) if baseline else (Change.NOTHING, 0.0)
-    if change is Change.MIX and min(share, 1 - share) > _EVEN_SHARE:
-        baseline, change = None, Change.NOTHING  # an even mix shows the classes as well as any
-    risk, reason = _risk(reading, change, memory.ok, maturity, options.max_error or DEFAULT_MAX_ERROR)
-    if baseline and change is Change.MIX and current is not None and best > current:
-        # Strangers alone can make two humps. To take one of them for matches would let it in.
-        phantom = baseline.risk < risk and reading.split.share - share > _PHANTOM_MATCHES
-        reason = Reason.MIX_SHIFT if phantom else reason
-
-    if _supersedes(reading, baseline, change, ok=reason is None):
-        memory = msgspec.structs.replace(memory, baseline=Baseline.of(reading, reading.split.share, risk))
-    memory = msgspec.structs.replace(memory, ok=reason is None)
-    if reason is not None:
-        rates = reading.rates if reason is Reason.POOR_SEPARATION else None
-        changed = change is Change.CLASSES
-        return Findings(reason=reason, mixture=reading.mixture, rates=rates, changed=changed), memory
-
-    gain = _GAIN + _GAIN_PER_RISK * risk
-    if current == anchor:
-        gain += _GAIN_OVER_ANCHOR + memory.anchor_excess
-    if current is not None and reading.at(current, cost) - reading.at(best, cost) <= gain:
-        best = current
-    return Findings(best, None, reading.mixture, reading.interval(best, cost), reading.rates), memory
+    if evidence.size < options.min_pairs:
+        findings = Findings(reason=Reason.TOO_FEW_PAIRS)
+    elif findings.reason in _FOR_WANT_OF_STRANGERS and memory.traffic is None and len(evidence.cross_pairs):
+        findings = findings._replace(reason=Reason.TRAFFIC_UNKNOWN)
+    if evidence.size == options.window and evidence.start >= memory.baseline_at:
+        # With no drift to end it, a window is remembered once it is full and wholly new.
+        memory = _remember(memory, found, evidence)
+    return memory, findings._replace(mixture=memory.mixture)
 
 
-def _risk(
-    reading: Reading, change: Change, was_ok: bool, maturity: float, max_error: float
-) -> tuple[float, Reason | None]:
-    """The chance that the window's best cut is harmful, and the reason to hold, if there is one."""
-    split = reading.split
-    one_class = split.one_class * (_STRANGERS_DISCOUNT if reading.has_strangers else 1)
-    error = float(split.error.min())
-    risk = one_class + (1 - one_class) * reading.at(reading.cheapest(split.error), split.harm)
-    slack = _HYSTERESIS if was_ok and change is Change.NOTHING else 0
-    too_risky = risk > maturity * (_BEARABLE[change] + slack)
+def conclude(memory: Memory, evidence: Evidence, terms: Terms, drifted: bool) -> Memory:
+    surveyed, found = survey(memory, evidence, terms.options)
+    memory = memory if found is None or found.backwards else _remember(surveyed, found, evidence)
+    return replace(memory, mixture=None, offered_at=None)
+
+
+def _follow_balanced(
+    memory: Memory, found: Survey, evidence: Evidence, terms: Terms
+) -> tuple[Memory, Reason | None]:
+    reading, old = found.reading, memory.balanced
+    best = reading.cheapest(reading.split.error)
+    risk = reading.risk(best)
+    objection = verdict.objection(reading, risk, terms.options.max_error)
+    offered_at = offered_for = None
+    if objection is None and evidence.size >= terms.options.min_pairs:
+        offered_at = memory.offered_at or evidence.stop
+        offered_for = math.inf if evidence.whole_file else evidence.stop - offered_at
+    standing = verdict.standing(reading, old, memory.stale)
+    action = verdict.TRANSITIONS[standing][verdict.offer(risk, offered_for)]
+    memory = replace(memory, offered_at=offered_at)
+
+    if action is Action.CHOOSE:
+        error = reading.split.error
+        stays = old is not None and reading.risk(old) <= verdict.BEARABLE
+        if old is not None and stays:
+            gain = reading.at(old, error) - reading.at(best, error)
+            stays = not verdict.is_worth_a_move(gain, risk, old == terms.anchor)
+        memory = memory if stays else replace(memory, balanced=best, vouched=False)
+    if action in (Action.KEEP, Action.CHOOSE):
+        return replace(memory, stale=False), None
+    # A mere guess has no standing, and is given up for lost once the classes have changed.
+    stale = action is Action.ALARM or (old is None and found.change is Change.CLASSES)
+    memory = replace(memory, stale=stale or (memory.stale and action is Action.WAIT))
+    return memory, _why_it_holds(objection or Reason.AMBIGUOUS, found.change, memory, terms)
+
+
+def _why_it_holds(objection: Reason, change: Change, memory: Memory, terms: Terms) -> Reason:
     if change is Change.CLASSES:
         # Two classes that have become one hump are a collapse, not a quiet night.
-        error += one_class * (0.5 - error)
-    else:
-        too_risky |= one_class > maturity * (_BEARABLE_ONE_CLASS + slack)
-    if too_risky and change is Change.MIX:
-        return risk, Reason.MIX_SHIFT
-    if too_risky and one_class > _BEARABLE_ONE_CLASS and change is Change.NOTHING:
-        return risk, Reason.ONE_CLASS
-    if error > max_error:
-        return risk, Reason.POOR_SEPARATION
-    return risk, Reason.AMBIGUOUS if too_risky else None
+        return Reason.POOR_SEPARATION if objection is Reason.ONE_CLASS else objection
+    if memory.stale:
+        return Reason.WRONG_ANCHOR if memory.balanced == terms.anchor is not None else objection
+    return Reason.MIX_SHIFT if change is Change.MIX and memory.balanced is not None else objection
 
 
-def _supersedes(reading: Reading, baseline: Baseline | None, change: Change, ok: bool) -> bool:
-    """A baseline stays while the traffic does, so that a slow drift adds up against it."""
-    if change is not Change.NOTHING:
-        return ok
-    fuller = baseline is None or len(reading.sample) > baseline.pairs
-    return fuller and (ok or reading.split.one_class < _PROBABLY_TWO_CLASSES)
+def _least_errors(memory: Memory, found: Survey, reason: Reason | None, terms: Terms) -> Findings:
+    """The objectives `balanced` and `accuracy`."""
+    reading = found.reading
+    if reason is not None or memory.balanced is None:
+        shows_both = reason in (Reason.POOR_SEPARATION, Reason.WRONG_ANCHOR)
+        return Findings(reason=reason, rates=reading.rates if shows_both else None)
+    threshold, shift = memory.balanced, 0.0
+    if terms.options.objective == "accuracy":
+        threshold, shift = _most_accurate(reading, terms)
+
+    def too_loose(other: float) -> bool:
+        return other > threshold and reading.risk(other - shift) > verdict.BAD
+
+    return Findings(threshold, None, None, reading.interval(threshold, shift), reading.rates, too_loose)
 
 
-def _calibrated(memory: Memory, reading: Reading, anchor: float, excess: float) -> Memory:
-    """While the anchor is right, it splits the window, and what speaks against it is the splitter's error."""
-    if memory.anchor_pairs is None:
+def _most_accurate(reading: Reading, terms: Terms) -> tuple[float, float]:
+    """The threshold, and how far today's mix puts the most accurate one from the balanced one."""
+    cost, old = reading.cost(reading.split.share), terms.in_force
+    best, balanced = reading.cheapest(cost), reading.cheapest(reading.split.error)
+    if old is None:
+        return best, best - balanced
+    gain = reading.at(old, cost) - reading.at(best, cost)
+    moves = verdict.is_worth_a_move(gain, reading.risk(balanced), old == terms.anchor)
+    return best if moves else old, best - balanced
+
+
+def _remember(memory: Memory, found: Survey, evidence: Evidence) -> Memory:
+    """A baseline stays while it explains the traffic, so that a slow drift adds up against it."""
+    reading, old = found.reading, memory.baseline
+    threshold = reading.cheapest(reading.split.error) if memory.balanced is None else memory.balanced
+    is_news = old is None or found.change is Change.CLASSES or threshold != old.threshold
+    if not is_news or (old and reading.risk(threshold) > verdict.BAD):
         return memory
-    if reading.binned.size <= memory.anchor_pairs:
-        return msgspec.structs.replace(memory, anchor_pairs=None)
-    baseline = Baseline.of(reading, share=reading.at(anchor, reading.binned.below), risk=0)
-    return Memory(memory.ok, baseline, excess, reading.binned.size)
+    return replace(
+        memory,
+        baseline=reading.as_baseline(threshold, memory.vouched, evidence.pairs, found.strangers),
+        baseline_at=evidence.stop,
+        vouched=False,
+        classes_since=evidence.start if found.change is Change.CLASSES else memory.classes_since,
+    )

@@ -12,12 +12,17 @@ import numpy as np
 from numpy.polynomial import legendre
 from river.drift import ADWIN
 
+from streamthresh.threshold.baseline import noise
+from streamthresh.threshold.evidence import FEWEST_STRANGERS
 from streamthresh.threshold.tape import Tape
 
 BLOCK = 50
 CHECK_EVERY = 250
 MEMORY = 8000  # the most pairs that one watch covers
 OVERLAP = 3000  # how many of those its successor starts from
+
+# References are tested again and again, at several lengths, so chance must be all but ruled out.
+_REFERENCES_MOVED = 2.5
 
 _DEGREES = np.arange(1, 5)
 _DELTA = 1e-3
@@ -67,3 +72,22 @@ def _likeliest_split(blocks: np.ndarray) -> int:
     before = np.arange(1, len(blocks))
     excess = np.cumsum(blocks - blocks.mean(axis=0), axis=0)[:-1]
     return 1 + int(np.argmax((excess**2).sum(axis=1) / (before * before[::-1])))
+
+
+def references_change_point(references: np.ndarray) -> int | None:
+    """Takes rows of (position, distance), and gives the position from which they are unlike the older ones.
+
+    References come in batches as well as in a trickle, which would mislead ADWIN. So the newest 30, 60, 120
+    and so on are each compared with all before them, by the Kolmogorov-Smirnov statistic.
+    """
+    positions, distances = references.T
+    lengths = FEWEST_STRANGERS << np.arange((len(references) // FEWEST_STRANGERS).bit_length())
+    order, changes = distances.argsort(), {}
+    distinct = np.append(np.diff(distances[order]) > 0, True)
+    for split in set(positions.searchsorted(positions[-lengths]).tolist()):
+        if split >= FEWEST_STRANGERS:
+            newer = len(references) - split
+            gaps = np.where(order < split, 1 / split, -1 / newer).cumsum()[distinct]
+            changes[np.abs(gaps).max() / noise(split, newer)] = int(positions[split])
+    largest = max(changes, default=0)
+    return changes[largest] if largest > _REFERENCES_MOVED else None

@@ -5,13 +5,17 @@ from streamthresh.options import Options
 _STEP_PAIRS = 1000
 
 
-def guarded(wanted: float, current: float | None, pairs_since_update: int, options: Options) -> float:
+def guarded(
+    wanted: float, current: float | None, pairs_since_update: int, sign: float, options: Options
+) -> float:
     """The threshold nearest to `wanted` that the guards allow. All three are in the stream's own units.
 
     The step counts from the last update, not the last move: a long hold must not save up for one big jump.
+    A rate that was asked for is a promise, so no step limit slows a move that it needs to the strict side.
     """
     if options.max_step is not None and current is not None:
         step = options.max_step * pairs_since_update / _STEP_PAIRS
-        wanted = min(max(wanted, current - step), current + step)
+        if not (options.promises_a_rate and sign * wanted < sign * current):
+            wanted = min(max(wanted, current - step), current + step)
     low, high = options.bounds
     return min(max(wanted, low), high)

@@ -7,6 +7,9 @@ import numpy as np
 
 _KNOTS = 512
 _TAIL = 0.001
+_NUDGE = 1e-6  # of a bin
+_NARROWEST = 1e-150  # a span whose square is still a normal number
+_FARTHEST = 1e6  # spans; squares on the unit axis stay finite
 
 
 class Histogram(NamedTuple):
@@ -23,6 +26,12 @@ class Histogram(NamedTuple):
     below: np.ndarray  # (bins - 1,) the share of the sample below each edge, with ties spread out
     moments: np.ndarray  # (3, bins): each bin's contribution to the means of 1, x and x²
 
+    @property
+    def cuts(self) -> np.ndarray:
+        """The edges as distances."""
+        cuts: np.ndarray = self.origin + self.span * self.edges
+        return cuts
+
     def to_distance(self, unit: float) -> float:
         return self.origin + self.span * float(unit)
 
@@ -32,9 +41,9 @@ def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
     size = len(sample)
     tail = math.ceil(_TAIL * size)
     origin, span = float(sample[tail]), float(sample[-1 - tail] - sample[tail])
-    if not span > 0:
+    if span < _NARROWEST:
         return None
-    unit = (sample - origin) / span
+    unit = ((sample - origin) / span).clip(-_FARTHEST, _FARTHEST)
     # Knots lie halfway between distinct values, so whole-number scores give a smooth curve, not a comb.
     ranks = np.flatnonzero(sample[1:] != sample[:-1])
     if len(ranks) > 3 * _KNOTS:
@@ -46,6 +55,10 @@ def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
     first, last = np.interp([0, 1], knots, length)
     steps = first + np.arange(edges) * ((last - first) / (edges - 1))
     cuts = np.interp(steps, length, knots)
+    below = steps - cuts
+    # The outer two are values of the sample, so rounding would decide a tie.
+    cuts[0] -= _NUDGE * (cuts[1] - cuts[0])
+    cuts[-1] -= _NUDGE * (cuts[-1] - cuts[-2])
     bounds = np.concatenate([[0], unit.searchsorted(cuts), [size]])
     counts = np.diff(bounds)
     filled = counts > 0
@@ -53,14 +66,4 @@ def histogram(sample: np.ndarray, edges: int) -> Histogram | None:
     moments[0] = counts
     moments[1, filled] = np.add.reduceat(unit, bounds[:-1][filled])
     moments[2, filled] = np.add.reduceat(unit * unit, bounds[:-1][filled])
-    return Histogram(origin, span, size, cuts, steps - cuts, moments / size)
-
-
-def without_outliers(sample: np.ndarray, tail: float, spans: float) -> np.ndarray:
-    """Drops what lies more than `spans` times the width of the bulk beyond it. The bulk lacks both tails."""
-    skipped = int(tail * len(sample))
-    low, high = sample[skipped], sample[-1 - skipped]
-    if low == high:
-        return sample
-    reach = spans * (high - low)
-    return sample[sample.searchsorted(low - reach) : sample.searchsorted(high + reach, "right")]
+    return Histogram(origin, span, size, cuts, below, moments / size)

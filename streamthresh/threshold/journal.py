@@ -1,15 +1,18 @@
 """A stream as named parts for a compacted log, so that a commit writes little more than what is new.
 
-Format version 1. Every part is one version byte and then MessagePack:
+Format version 2. Every part is a version byte, a CRC-32 of the rest, and then MessagePack:
 
     state    the `State`, rewritten when it changes
     d17      page 17 of a tape, written once when it is full and tombstoned when it has left the tape
     d+3      the rows after the last full page, one piece per commit, in slots that are reused
 
-The tapes are d (distances), n (strangers' distances), e (recent embeddings) and s (their subjects). Pages
-and pieces say where they start, so a piece that a page has since covered does no harm.
+The tapes are d (distances), r (references), u (runners-up), n (cross pairs), e (recent embeddings) and s
+(their subjects). Pages and pieces say where they start, so a piece that a page has since covered is harmless.
+
+Parts of version 1 have no checksum, and may lie beside newer ones. Its tape n held the references too.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -18,12 +21,14 @@ import msgspec
 
 from streamthresh.errors import InputError
 from streamthresh.options import Options
+from streamthresh.threshold.history import CROSS_PAIRS, REFERENCES
+from streamthresh.threshold.method import REVISION
 from streamthresh.threshold.state import State
 from streamthresh.threshold.stream import Stream
 from streamthresh.threshold.tape import Tape
 from streamthresh.updates import StreamId
 
-VERSION = 1
+VERSION = 2
 
 _STATE = "state"
 _PAGE_ROWS = 250
@@ -77,10 +82,14 @@ class Journal:
         """What to append to the log since the last call. None is a tombstone."""
         changes: list[Change] = [(part, None) for part in self._obsolete]
         self._obsolete.clear()
+        tapes = self.stream.history.tapes
         if self.stream.state is not self._state:
             self._state = self.stream.state
             changes.append((_STATE, _pack(self._state)))
-        for name, tape in _tapes(self.stream).items():
+        for name in [name for name, cursor in self._cursors.items() if cursor.tape is not tapes.get(name)]:
+            del self._cursors[name]  # the stream was emptied
+            changes += [(part, None) for part in sorted(self._parts - {_STATE}) if part[0] == name]
+        for name, tape in tapes.items():
             changes += self._tape_changes(name, tape)
         for part, value in changes:
             (self._parts.discard if value is None else self._parts.add)(part)
@@ -90,10 +99,6 @@ class Journal:
         return [(part, None) for part in sorted(self._parts)]
 
     def _tape_changes(self, name: str, tape: Tape) -> Iterator[Change]:
-        cursor = self._cursors.get(name)
-        if cursor is not None and cursor.tape is not tape:  # the stream was emptied
-            yield from ((part, None) for part in sorted(self._parts - {_STATE}) if part[0] == name)
-            del self._cursors[name]
         if tape.count == tape.origin:
             return
         if (cursor := self._cursors.get(name)) is None:
@@ -119,23 +124,26 @@ class Journal:
 
     @classmethod
     def _restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], options: Options) -> "Journal":
-        stored = msgspec.msgpack.decode(_body(parts[_STATE]), type=State)
+        stored, revision = State.decode(_body(parts[_STATE]))
         journal = cls(Stream(stream_id, stored.under(options), options))
-        journal._state, journal._parts = stored, set(parts)
-        stream, tapes = journal.stream, _tapes(journal.stream)
+        journal._state, journal._parts = stored if revision == REVISION else None, set(parts)
+        stream, history = journal.stream, journal.stream.history
         pieces = defaultdict(list)
         for part in parts.keys() - {_STATE}:
             pieces[part[0]].append(_decode_rows(_body(parts[part])))
         stream.last_ts = max(
             (r.last_ts for rows in pieces.values() for r in rows if r.last_ts is not None), default=None
         )
-        for name, tape in tapes.items():
-            for rows in sorted(pieces[name], key=lambda rows: rows.start):
-                tape.load(rows.start, rows.data)
-            if pieces[name]:
-                journal._cursors[name] = _Cursor(tape)
+        if revision == 1 and stored.source == "scores" and CROSS_PAIRS in pieces:
+            pieces[REFERENCES] = pieces.pop(CROSS_PAIRS)
+        for name in sorted(pieces):
+            if (tape := history.tape(name)) is not None:
+                for rows in sorted(pieces[name], key=lambda rows: rows.start):
+                    tape.load(rows.start, rows.data)
+                if revision > 1 or name != REFERENCES:  # else the log has yet to get them under this name
+                    journal._cursors[name] = _Cursor(tape)
         published = stored.latest.pairs_seen if stored.latest else 0
-        if stream.tape.first > stored.watched_since or stream.pairs_seen < published:
+        if history.distances.first > stored.watched_since or stream.pairs_seen < published:
             raise InputError("part of its window is missing from the log")
         journal._obsolete = sorted(filter(journal._is_obsolete, parts.keys() - {_STATE}))
         return journal
@@ -149,19 +157,24 @@ class Journal:
 _decode_rows = msgspec.msgpack.Decoder(_Rows).decode
 
 
-def _tapes(stream: Stream) -> dict[str, Tape]:
-    strangers = stream.strangers
-    tapes = {"d": stream.tape, "n": strangers.distances}
-    if strangers.embeddings is not None:
-        tapes |= {"e": strangers.embeddings, "s": strangers.subjects}
-    return tapes
+def sealed(version: int, body: bytes) -> bytes:
+    return bytes([version]) + zlib.crc32(body).to_bytes(4) + body
+
+
+def unsealed(data: bytes, newest: int) -> memoryview:
+    """The body of what `sealed` made, or of version 1, which had no checksum. Raises `ValueError`."""
+    if not 1 <= data[0] <= newest:
+        raise InputError(f"it has format version {data[0]}, and this release reads up to {newest}")
+    if data[0] == 1:
+        return memoryview(data)[1:]
+    if zlib.crc32(body := memoryview(data)[5:]).to_bytes(4) != data[1:5]:
+        raise ValueError("its checksum is wrong")
+    return body
 
 
 def _pack(value: State | _Rows) -> bytes:
-    return bytes([VERSION]) + msgspec.msgpack.encode(value)
+    return sealed(VERSION, msgspec.msgpack.encode(value))
 
 
 def _body(part: bytes) -> memoryview:
-    if part[0] != VERSION:
-        raise InputError(f"its state has format version {part[0]}, and this release reads version {VERSION}")
-    return memoryview(part)[1:]
+    return unsealed(part, VERSION)

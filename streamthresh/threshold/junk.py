@@ -1,36 +1,45 @@
-"""Takes out of a sample what is no distance at all: failure codes, and values from nowhere."""
+"""Takes out of a sample what is no distance at all: failure codes, and values from nowhere.
+
+Junk is known by its shape and never by its value, so units do not matter.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_SMALLEST_SPIKE = 0.005
-_LARGEST_SPIKE = 0.1  # a larger one may be most of a class, as when a matcher saturates
-_SPIKE_HEIGHT = 6  # times as many pairs as is usual for the values around it
-_FAR = 100  # widths of the rest of the sample
-_STRAY_SHARE = 0.01
 _PERIODS = 9
 
+_SMALLEST_SPIKE = 0.005  # of the sample
+_LARGEST_SPIKE = 0.1  # a larger one may be most of a class, as when a matcher saturates
+_SPIKE_HEIGHT = 6  # times as many pairs as is usual for the values around it
+_FEWEST_VALUES = 10  # scores of fewer distinct values are all spikes, and none of them is junk
 
-def without_bursts(window: np.ndarray) -> np.ndarray:
-    """Drops what lies a whole range beyond the usual range of a period. `window` is in order of arrival.
+_FAR = 100  # widths of the rest of the sample
+_STRAY_SHARE = 0.01
 
-    A class shows in most periods, however rare and far away it is. One event's values do not.
+
+def without_junk(values: np.ndarray, whole_file: bool = False) -> np.ndarray:
+    """Takes values in their order of arrival, and returns the rest sorted."""
+    return _without_far_side(_without_spikes(np.sort(_without_bursts(values, whole_file))))
+
+
+def _without_bursts(values: np.ndarray, whole_file: bool) -> np.ndarray:
+    """Drops up to one period's worth of values that lie a whole range beyond the usual range of a period.
+
+    A class shows in most periods, however rare and far away it is. One broken event's values do not. A
+    file may be sorted by score or by class, so whatever its first and last periods show counts as usual.
     """
-    if len(window) < _PERIODS:
-        return window
-    starts = np.arange(_PERIODS) * len(window) // _PERIODS
-    lows, highs = (sorted(end.reduceat(window, starts).tolist()) for end in (np.minimum, np.maximum))
-    low, high = lows[_PERIODS // 2], highs[_PERIODS // 2]
+    if len(values) < _PERIODS:
+        return values
+    starts = np.arange(_PERIODS) * len(values) // _PERIODS
+    lows, highs = (end.reduceat(values, starts).tolist() for end in (np.minimum, np.maximum))
+    low, high = sorted(lows)[_PERIODS // 2], sorted(highs)[_PERIODS // 2]
+    if whole_file:
+        low, high = min(low, lows[0], lows[-1]), max(high, highs[0], highs[-1])
     floor, ceiling = low - (high - low), high + (high - low)
-    if low == high or floor <= lows[0] <= highs[-1] <= ceiling:
-        return window
-    kept: np.ndarray = window[(window >= floor) & (window <= ceiling)]
-    return kept
-
-
-def without_junk(sample: np.ndarray) -> np.ndarray:
-    """Both samples are sorted. Junk is known by its shape and never by its value, so units do not matter."""
-    return _without_far_side(_without_spikes(sample))
+    if low == high or floor <= min(lows) <= max(highs) <= ceiling:
+        return values
+    kept: np.ndarray = values[(values >= floor) & (values <= ceiling)]
+    return kept if len(values) - len(kept) <= len(values) / _PERIODS else values
 
 
 def _without_spikes(sample: np.ndarray) -> np.ndarray:
@@ -40,8 +49,7 @@ def _without_spikes(sample: np.ndarray) -> np.ndarray:
     values, counts = np.unique(sample, return_counts=True)
     usual = np.sort(sliding_window_view(np.pad(counts, 2), 5))[:, 2]  # a median, since codes come in twos
     spikes = (counts > run) & (counts > _SPIKE_HEIGHT * usual) & (counts < _LARGEST_SPIKE * len(sample))
-    # Scores of only a few distinct values are all spikes, and none of them is junk.
-    return sample if len(values) < 10 else values[~spikes].repeat(counts[~spikes])
+    return sample if len(values) < _FEWEST_VALUES else values[~spikes].repeat(counts[~spikes])
 
 
 def _without_far_side(sample: np.ndarray) -> np.ndarray:
@@ -49,7 +57,7 @@ def _without_far_side(sample: np.ndarray) -> np.ndarray:
     while len(sample) > 2:
         gaps = sample[1:] - sample[:-1]
         widest = int(gaps.argmax())
-        far, rest = sorted(np.split(sample, [widest + 1]), key=len)
+        far, rest = sorted((sample[: widest + 1], sample[widest + 1 :]), key=len)
         stray = far[0] == far[-1] or len(far) < _STRAY_SHARE * len(sample)
         strays = int(_STRAY_SHARE * len(rest))  # there may be more, on either side
         if not (stray and gaps[widest] > _FAR * (rest[-1 - strays] - rest[strays]) > 0):

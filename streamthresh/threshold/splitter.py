@@ -18,6 +18,8 @@ from streamthresh.threshold.features import EDGES
 HARM = 0.05  # a threshold is harmful when its balanced error is this far above the best one's
 SOFTNESS = 0.004  # thresholds whose expected errors differ by less are about equally good
 
+Weights = Mapping[str, Any]
+
 
 class Split(NamedTuple):
     """Expectations over all the worlds that could have given this window. Curves have a value per edge."""
@@ -25,9 +27,13 @@ class Split(NamedTuple):
     matches_below: np.ndarray
     non_matches_below: np.ndarray
     best_below: np.ndarray  # the chance that the best threshold lies below this edge
-    harm: np.ndarray  # the chance that a threshold here is harmful, if both classes are present
+    harm: np.ndarray  # the chance that a threshold here is harmful
     share: float
+    # The rest are chances.
     one_class: float
+    old_harm: float  # that the anchor, or the baseline's threshold, is harmful. It may lie beyond the edges.
+    same_classes: float  # that no more than the mix has changed since the baseline
+    look_alikes: float  # that the non-matches are nearer than the strangers
 
     @property
     def error(self) -> np.ndarray:
@@ -35,17 +41,16 @@ class Split(NamedTuple):
         return error
 
 
-def split(curves: np.ndarray, scalars: np.ndarray) -> Split:
-    per_edge, overall = forward(_weights(), curves, scalars, np)
+def split(curves: np.ndarray, scalars: np.ndarray, weights: Weights | None = None) -> Split:
+    per_edge, overall = forward(weights or shipped_weights(), curves, scalars, np)
     logits = per_edge.T.astype(np.float64)
     below = np.exp(logits[:3] - logits[:3].max(axis=1, keepdims=True)).cumsum(axis=1)
     below /= below[:, -1:]
-    share, one_class = expit(overall).tolist()
-    return Split(below[0], below[1], below[2], expit(logits[3]), share, one_class)
+    return Split(below[0], below[1], below[2], expit(logits[3]), *expit(overall).tolist())
 
 
-def forward(weights: Mapping[str, Any], curves: Any, scalars: Any, xp: Any) -> tuple[Any, Any]:
-    """Logits per edge (EDGES, 4) and overall (2,), in the order of `Split`."""
+def forward(weights: Weights, curves: Any, scalars: Any, xp: Any) -> tuple[Any, Any]:
+    """Logits per edge (EDGES, 4) and overall (5,), in the order of `Split`."""
 
     def dense(name: str, inputs: Any) -> Any:
         return inputs @ weights[f"{name}.kernel"] + weights[f"{name}.bias"]
@@ -53,8 +58,9 @@ def forward(weights: Mapping[str, Any], curves: Any, scalars: Any, xp: Any) -> t
     def relu(inputs: Any) -> Any:
         return xp.maximum(inputs, 0)
 
-    local = relu(dense("local", curves) + dense("local_scalars", scalars))
-    whole = dense("gather", xp.concatenate([dense("narrow", local).reshape(-1), scalars]))
+    context = relu(dense("context", scalars))
+    local = relu(dense("local", curves) + dense("local_context", context))
+    whole = dense("gather", xp.concatenate([dense("narrow", local).reshape(-1), context]))
     for layer in ("think1", "think2", "think3"):
         whole = whole + dense(layer, relu(whole))
     whole = relu(whole)
@@ -66,6 +72,6 @@ def forward(weights: Mapping[str, Any], curves: Any, scalars: Any, xp: Any) -> t
 
 
 @functools.cache
-def _weights() -> dict[str, np.ndarray]:
+def shipped_weights() -> dict[str, np.ndarray]:
     stored = safetensors.numpy.load(files(__package__).joinpath("splitter.safetensors").read_bytes())
     return {name: array.astype(np.float32) for name, array in stored.items()}

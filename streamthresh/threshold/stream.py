@@ -1,62 +1,68 @@
-"""One key and model: its window, its pace, and the updates that it publishes.
+"""One key and model: its pace, and its bookkeeping. What a window means is for the method to say.
 
 Invariants:
 - Everything happens at fixed pair counts, so no batching of the same pairs changes an update.
-- The tapes and `state` are all there is. The rest is rebuilt from them, so a restored stream continues
+- `history` and `state` are all there is. The rest is rebuilt from them, so a restored stream continues
   exactly as an unbroken one.
-- The estimator moves a threshold only with status `ok`.
+- An event on which the estimator fails leaves both as they were.
 """
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from streamthresh.errors import Cause, Refusal
 from streamthresh.options import Metric, Options
-from streamthresh.threshold import auto, drift, false_matches, valley
-from streamthresh.threshold.findings import Findings
-from streamthresh.threshold.guards import guarded
-from streamthresh.threshold.junk import without_bursts
-from streamthresh.threshold.mixture import Mixture
-from streamthresh.threshold.reading import read
+from streamthresh.threshold import auto, drift, valley
+from streamthresh.threshold.evidence import LARGEST, Evidence
+from streamthresh.threshold.history import REFERENCES, History
+from streamthresh.threshold.method import Method, Terms
+from streamthresh.threshold.publishing import Occasion, publish
 from streamthresh.threshold.state import Source, State
-from streamthresh.threshold.strangers import Strangers, Subjects, subject_codes
-from streamthresh.threshold.tape import Tape
-from streamthresh.threshold.window import WindowSampler
-from streamthresh.updates import Component, Estimated, Reason, Status, StreamId, Update
+from streamthresh.updates import StreamId, Update
 
-_LARGEST = 1e100  # beyond this a score is only "huge", and sums of squares stay finite
-_MATURE_PAIRS = 750  # `auto` takes less risk on a younger window
+_METHODS: dict[str, Method] = {"auto": auto, "valley": valley}
+
+
+class Pairs(NamedTuple):
+    """N pairs, in the stream's own units."""
+
+    scores: np.ndarray
+    embeddings: np.ndarray | None = None  # (2, N, E)
+    subjects: np.ndarray | None = None  # the codes that go with embeddings
+    runners_up: np.ndarray | None = None  # (N, K)
+
+    def part(self, rows: slice) -> "Pairs":
+        scores, embeddings, subjects, runners_up = self
+        return Pairs(
+            scores[rows],
+            None if embeddings is None else embeddings[:, rows],
+            None if subjects is None else subjects[rows],
+            None if runners_up is None else runners_up[rows],
+        )
 
 
 class Stream:
-    __slots__ = (
-        "_due",
-        "_sampler",
-        "_watch",
-        "id",
-        "last_ts",
-        "options",
-        "sign",
-        "state",
-        "strangers",
-        "tape",
-    )
+    """With `whole_file` it has no window and no pace, and publishes only when `refit` is called."""
 
-    def __init__(self, id: StreamId, state: State, options: Options) -> None:
+    __slots__ = ("_due", "_watch", "history", "id", "last_ts", "options", "sign", "state")
+
+    def __init__(self, id: StreamId, state: State, options: Options, whole_file: bool = False) -> None:
         self.id = id
         self.state = state
-        self.options = options
-        self.sign = 1.0 if state.match_when == "below" else -1.0  # turns a score into a distance, and back
+        self.options = state.own(options)
+        self.sign = state.sign
         self.last_ts: int | None = None
-        self._due = 0  # `add_one` has nothing to do before this pair count
-        self._open_tapes()
+        self._open_history(whole_file)
 
     @property
     def pairs_seen(self) -> int:
-        return self.tape.count
+        return self.history.distances.count
 
     @property
     def latest(self) -> Update | None:
@@ -70,73 +76,67 @@ class Stream:
     def adopt(self, dimension: int, metric: Metric, source: Source) -> None:
         """Fixes what the stream's embeddings look like, from the first of them."""
         if self.state.dimension is None:
-            self._open_ring(dimension)
-        self._change(dimension=dimension, metric=metric, source=source)
+            self.history.start_cross_pairs(dimension)
+        self.state = replace(self.state, dimension=dimension, metric=metric, source=source)
 
     def add_one(self, score: float, ts: int | None) -> Sequence[Update]:
         """`add` for a single score, without the cost of an array."""
-        tape = self.tape
+        tape = self.history.distances
+        if tape.count + 1 >= self._due:
+            return self.add(Pairs(np.array([score])), ts)
         tape.append(self.sign * score)
-        return self._step(ts) if tape.count >= self._due else ()
+        return ()
 
-    def add(
-        self,
-        scores: np.ndarray,
-        ts: int | None,
-        embeddings: np.ndarray | None = None,
-        subjects: Subjects = None,
-    ) -> list[Update]:
+    def add(self, pairs: Pairs, ts: int | None) -> Sequence[Update]:
+        """Raises `Refusal` if the estimator fails."""
+        size, self._due = len(pairs.scores), self._next_stop()
+        if self.pairs_seen + size < self._due:
+            self._record(pairs)
+            return ()
         updates: list[Update] = []
-        done, codes = 0, None if embeddings is None else subject_codes(subjects, len(scores))
-        while done < len(scores):
-            part = slice(done, done + self._next_stop() - self.tape.count)
-            if embeddings is not None and codes is not None:
-                self._cross(embeddings[:, part], codes[part])
-            self.tape.extend(self.sign * scores[part])
-            done = part.stop
-            if done <= len(scores):
-                updates += self._step(ts)
+        with self._undone_on_error(size):
+            done = 0
+            while done < size:
+                part = slice(done, done + self._due - self.pairs_seen)
+                self._record(pairs.part(part))
+                if (done := part.stop) <= size:
+                    updates += self._step(ts)
+                    self._due = self._next_stop()
         return updates
 
     def add_references(self, scores: np.ndarray) -> None:
-        self.strangers.add_references(self.sign * scores, self.pairs_seen)
+        self.history.add_references(self.sign * scores)
 
     def refit(self, ts: int | None, drifted: bool = False, order: str | None = None) -> Update:
-        findings = self._assess()
-        state = self.state
-        wanted = state.threshold if findings.threshold is None else self.sign * findings.threshold
-        since_update = self.pairs_seen - (state.latest.pairs_seen if state.latest else 0)
-        threshold = None if wanted is None else guarded(wanted, state.threshold, since_update, self.options)
-        explained = findings.reason in (None, Reason.MIX_SHIFT)
-        self._change(
-            threshold=threshold, stale=(state.stale or drifted or findings.changed) and not explained
-        )
-        update = self._describe(findings, ts, drift=drifted, limited=threshold != wanted, order=order)
-        self._change(latest=update)
-        return update
+        evidence = self._evidence(self.pairs_seen)
+        memory, findings = _METHODS[self.options.method].step(self.state.memory, evidence, self._terms())
+        occasion = Occasion(self.id, self.pairs_seen, evidence.size, ts, drifted, order)
+        self.state = publish(replace(self.state, memory=memory), findings, occasion, self.options)
+        assert self.state.latest is not None
+        return self.state.latest
 
-    def pin(self, threshold: float, ts: int | None = None) -> Update:
-        self._change(pinned=float(threshold))
-        return self.refit(ts, order="pin")
+    def pin(self, threshold: float | None, ts: int | None = None) -> Update:
+        with self._undone_on_error(0):
+            self.state = replace(self.state, pinned=None if threshold is None else float(threshold))
+            return self.refit(ts, order="unpin" if threshold is None else "pin")
 
     def unpin(self, ts: int | None = None) -> Update:
-        self._change(pinned=None)
-        return self.refit(ts, order="unpin")
+        return self.pin(None, ts)
 
     def reset(self, ts: int | None = None) -> Update:
-        self.expire()
-        self._change(memory=msgspec.structs.replace(self.state.memory, baseline=None))
+        self._empty()
+        self.state = self.state.afresh(vouched=self.state.basis == "anchor")
         return self.refit(ts, order="reset")
 
     def expire(self) -> None:
-        """Drops every distance and embedding. The stream keeps its `seq` and its threshold."""
-        self._cut(self.pairs_seen)
-        self._change(emptied_at=self.pairs_seen)
-        self._open_tapes()
+        """Drops every distance and embedding. The stream keeps its `seq`, its threshold and its baseline."""
+        self._conclude(self.pairs_seen, drifted=False)
+        self._empty()
 
     def inspect(self, bins: int = 40) -> dict[str, Any]:
         """The window's histogram, without its outermost thousandths, and the last update."""
-        scores = self.sign * self._window()
+        start = self._window_start(self.pairs_seen)
+        scores = self.sign * self.history.window(start, self.pairs_seen).clip(-LARGEST, LARGEST)
         counts, edges = np.zeros(0, int), np.zeros(0)
         if len(scores):
             low, high = np.quantile(scores, [0.001, 0.999], method="nearest")
@@ -147,158 +147,103 @@ class Stream:
             "key": self.id.key,
             "model": self.id.model,
             "pairs_seen": self.pairs_seen,
-            "window": self._window_size(),
+            "window": self.pairs_seen - start,
             "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
             "latest": msgspec.to_builtins(self.latest),
         }
 
-    def _open_tapes(self) -> None:
-        capacity = max(self.options.window, drift.MEMORY + drift.CHECK_EVERY)
-        self.tape = Tape(capacity, origin=self.state.emptied_at)
-        self.strangers = Strangers(self.options)
-        self._sampler = WindowSampler(self.tape)
+    def _open_history(self, whole_file: bool) -> None:
+        self.history = History(self.options, self.state.emptied_at, whole_file)
         self._watch: drift.DriftWatch | None = None
+        self._due = 0  # `add_one` has nothing to do before this pair count
         if self.state.dimension is not None:
-            self._open_ring(self.state.dimension)
+            self.history.start_cross_pairs(self.state.dimension)
 
-    def _open_ring(self, dimension: int) -> None:
-        if self.options.cross_pairs and self.options.method == "auto":
-            self.strangers.open_ring(dimension)
+    def _empty(self) -> None:
+        now = self.pairs_seen
+        self.state = replace(self.state, regime_start=now, watched_since=now, emptied_at=now)
+        self._open_history(self.history.whole_file)
 
-    def _cross(self, embeddings: np.ndarray, subjects: np.ndarray) -> None:
-        if self.strangers.embeddings is not None and self.state.metric is not None:
-            self.strangers.add_cross_pairs(embeddings, subjects, self.state.metric, self.pairs_seen)
+    def _record(self, pairs: Pairs) -> None:
+        history, metric = self.history, self.state.metric
+        if history.cross_pairs and metric and pairs.embeddings is not None and pairs.subjects is not None:
+            history.cross_pairs.add(pairs.embeddings, pairs.subjects, metric, self.pairs_seen)
+        if pairs.runners_up is not None:
+            history.add_rankings(self.sign * pairs.scores, self.sign * pairs.runners_up)
+        history.distances.extend(self.sign * pairs.scores)
 
     def _next_stop(self) -> int:
-        count, refit_every = self.tape.count, self.options.refit_every
+        if self.history.whole_file:
+            return sys.maxsize
+        count, refit_every = self.pairs_seen, self.options.refit_every
         return count + min(drift.CHECK_EVERY - count % drift.CHECK_EVERY, refit_every - count % refit_every)
 
     def _step(self, ts: int | None) -> Sequence[Update]:
-        count, self._due = self.tape.count, self._next_stop()
-        drifted = count % drift.CHECK_EVERY == 0 and self._detect_drift()
-        return (self.refit(ts, drifted),) if drifted or count % self.options.refit_every == 0 else ()
+        drifted = self.pairs_seen % drift.CHECK_EVERY == 0 and self._cut_on_drift()
+        return (
+            (self.refit(ts, drifted),) if drifted or self.pairs_seen % self.options.refit_every == 0 else ()
+        )
 
-    def _detect_drift(self) -> bool:
+    def _cut_on_drift(self) -> bool:
+        position, of_references = self._change_in_pairs(), self._change_in_references()
+        if of_references is not None:
+            position = max(position or self.state.watched_since, of_references)
+        if position is None:
+            return False
+        self._conclude(position, drifted=True)
+        self._watch = None
+        references_start = of_references or self.state.references_start
+        self.state = replace(
+            self.state, regime_start=position, watched_since=position, references_start=references_start
+        )
+        return True
+
+    def _change_in_pairs(self) -> int | None:
         if self.pairs_seen - self.state.watched_since > drift.MEMORY:
-            self._change(watched_since=self.pairs_seen - drift.OVERLAP)
+            self.state = replace(self.state, watched_since=self.pairs_seen - drift.OVERLAP)
         since = self.state.watched_since
         if self.pairs_seen - since < drift.CHECK_EVERY:
-            return False
+            return None
         if self._watch is None or self._watch.since != since:
-            self._watch = drift.DriftWatch(self.tape, since)
-        if (change_point := self._watch.change_point()) is not None:
-            self._cut(change_point)
-        return change_point is not None
+            self._watch = drift.DriftWatch(self.history.distances, since)
+        return self._watch.change_point()
 
-    def _cut(self, position: int) -> None:
-        self._change(regime_start=position, watched_since=position, mixture=None)
+    def _change_in_references(self) -> int | None:
+        if (tape := self.history.tapes.get(REFERENCES)) is None:
+            return None
+        recent = tape.read(tape.count - drift.MEMORY)
+        recent = recent[recent[:, 0] >= max(self.state.references_start, self.state.memory.classes_since)]
+        are_new = len(recent) and recent[-1, 0] >= self.pairs_seen - drift.CHECK_EVERY
+        return drift.references_change_point(recent) if are_new else None
 
-    def _window_start(self) -> int:
-        return max(self.state.regime_start, self.pairs_seen - self.options.window, self.tape.first)
+    def _conclude(self, stop: int, drifted: bool) -> None:
+        method = _METHODS[self.options.method]
+        memory = method.conclude(self.state.memory, self._evidence(stop), self._terms(), drifted)
+        self.state = replace(self.state, memory=memory)
 
-    def _window_size(self) -> int:
-        return self.pairs_seen - self._window_start()
-
-    def _maturity(self) -> float:
-        return min(self._window_size() / min(_MATURE_PAIRS, self.options.window), 1)
-
-    def _window(self) -> np.ndarray:
-        return self._sampler.since(self._window_start()).clip(-_LARGEST, _LARGEST)
-
-    def _sample(self) -> np.ndarray:
-        """What a method fits, sorted."""
-        return np.sort(without_bursts(self._window()))
-
-    def _assess(self) -> Findings:
-        state, options = self.state, self.options
-        size = self._window_size()
-        if size < options.min_pairs:
-            return Findings(reason=Reason.TOO_FEW_PAIRS)
-        # EM keeps to the optimum that it first found, so it starts afresh once half of the window is new.
-        start = state.mixture if 2 * (self.pairs_seen - state.cold_fit_at) < size else None
-        findings = valley.assess(self._sample(), start) if options.method == "valley" else self._auto(start)
-        self._change(mixture=findings.mixture, cold_fit_at=state.cold_fit_at if start else self.pairs_seen)
-        return findings
-
-    def _auto(self, start: Mixture | None) -> Findings:
-        state, options = self.state, self.options
-        strangers = self.strangers.since(state.regime_start).clip(-_LARGEST, _LARGEST)
-        if (reading := read(self._sample(), strangers, start)) is None:
-            return Findings(reason=Reason.POOR_SEPARATION, changed=state.threshold is not None)
-        current, anchor = (None if t is None else self.sign * t for t in (state.threshold, options.anchor))
-        if options.target_fmr is not None:
-            return false_matches.decide(
-                reading, strangers, current, anchor, self.strangers.anonymous, options
-            )
-        findings, memory = auto.decide(reading, current, anchor, state.memory, self._maturity(), options)
-        self._change(memory=memory)
-        return findings
-
-    def _describe(self, findings: Findings, ts: int | None, **flags: Any) -> Update:
-        state, sign = self.state, self.sign
-        threshold, reason = state.threshold, findings.reason
-        if state.pinned is not None:
-            threshold, reason, flags["limited"] = state.pinned, Reason.PINNED, False
-        status: Status = (
-            "ok" if reason is None else "warming_up" if reason is Reason.TOO_FEW_PAIRS else "holding"
-        )
-        components: tuple[Component, ...] = ()
-        interval, estimated = None, Estimated()
-        if findings.interval is not None:
-            low, high = sorted(sign * end for end in findings.interval)
-            interval = low, high
-        if (mixture := findings.mixture) is not None:
-            components = (
-                Component(mixture.weight, sign * mixture.low_mean, mixture.low_std),
-                Component(1 - mixture.weight, sign * mixture.high_mean, mixture.high_std),
-            )
-        if findings.rates is not None and threshold is not None:
-            estimated = findings.rates(sign * threshold)
-        return Update(
-            key=self.id.key,
-            model=self.id.model,
-            seq=state.latest.seq + 1 if state.latest else 1,
-            pairs_seen=self.pairs_seen,
-            ts=ts,
-            status=status,
-            reason=reason and reason.value,
-            threshold=threshold,
-            match_when=state.match_when,
-            metric=state.metric,
-            method=self.options.method,
-            objective=self.options.objective,
-            window=self._window_size(),
-            interval=interval,
-            estimated=estimated,
-            stale=state.stale and state.pinned is None,
-            components=components,
-            **flags,
+    def _window_start(self, stop: int) -> int:
+        if self.history.whole_file:
+            return 0
+        return min(
+            max(self.state.regime_start, stop - self.options.window, self.history.distances.first), stop
         )
 
-    def _change(self, **changes: Any) -> None:
-        self.state = msgspec.structs.replace(self.state, **changes)
+    def _evidence(self, stop: int) -> Evidence:
+        state = self.state
+        return self.history.evidence(
+            self._window_start(stop), stop, state.regime_start, state.references_start
+        )
 
+    def _terms(self) -> Terms:
+        thresholds = (self.state.threshold, self.options.anchor)
+        return Terms(self.options, *(None if each is None else self.sign * each for each in thresholds))
 
-class WholeStream(Stream):
-    """A stream with no window and no pace, for fitting a whole file at once, whatever its order."""
-
-    __slots__ = ()
-
-    def __init__(self, id: StreamId, state: State, options: Options) -> None:
-        super().__init__(id, state, options)
-        self.tape.capacity = self.strangers.distances.capacity = sys.maxsize
-
-    def _step(self, ts: int | None) -> Sequence[Update]:
-        return ()
-
-    def _next_stop(self) -> int:
-        return self.pairs_seen + drift.CHECK_EVERY
-
-    def _window_start(self) -> int:
-        return 0
-
-    def _maturity(self) -> float:
-        return 1
-
-    def _sample(self) -> np.ndarray:
-        return np.sort(self.tape.read()).clip(-_LARGEST, _LARGEST)
+    @contextmanager
+    def _undone_on_error(self, pairs: int) -> Iterator[None]:
+        state = self.state
+        try:
+            with self.history.undone_on_error(pairs):
+                yield
+        except Exception as error:
+            self.state, self._watch, self._due = state, None, 0
+            raise Refusal(Cause.ESTIMATOR_FAILED, f"the estimator failed: {error!r}") from error

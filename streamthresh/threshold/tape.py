@@ -52,6 +52,14 @@ class Tape:
         wrapped = max(slot + length - self.capacity, 0)
         return np.concatenate([self._rows[slot : slot + length], self._rows[:wrapped]])
 
+    def mark(self, rows: int) -> tuple[int, np.ndarray]:
+        """What `rewind` needs to undo up to this many further rows: the count, and the rows they evict."""
+        return self.count, self.read(self.first, self.count + rows - self.capacity)
+
+    def rewind(self, count: int, evicted: np.ndarray) -> None:
+        self.count = count
+        self._rows[(self.first - self.origin + np.arange(len(evicted))) % self.capacity] = evicted
+
     def dump(self, start: int, stop: int) -> bytes:
         return self.read(start, stop).astype(self._rows.dtype.newbyteorder("<"), copy=False).tobytes()
 

@@ -1,28 +1,33 @@
 """The paper's rule (arXiv 2607.05329): the minimum of a two-Gaussian density between its modes."""
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit, ndtr
 
-from streamthresh.threshold.findings import Findings, Rates
-from streamthresh.threshold.histogram import histogram, without_outliers
-from streamthresh.threshold.mixture import Mixture, fit_mixture
+from streamthresh.threshold.evidence import Evidence
+from streamthresh.threshold.histogram import histogram
+from streamthresh.threshold.method import Findings, Memory, Rates, Terms
+from streamthresh.threshold.mixture import Mixture
 from streamthresh.updates import Estimated, Reason
 
 _EDGES = 192
 _GRID = expit(np.linspace(-14, 14, 513))  # from mean to mean, dense near each: a component may be very narrow
 
 
-def assess(sample: np.ndarray, start: Mixture | None) -> Findings:
-    # The fence is far enough out to leave any real tail alone: it only stops an absurd value from taking
-    # a component for itself.
-    binned = histogram(without_outliers(sample, tail=0.02, spans=1000), _EDGES)
-    if binned is None:
-        return Findings(reason=Reason.NO_VALLEY)
-    mixture = fit_mixture(binned, start, tolerance=2e-5, steps=2000)
-    threshold = valley(mixture)
-    if threshold is None:
-        return Findings(reason=Reason.NO_VALLEY, mixture=mixture)
-    return Findings(threshold, mixture=mixture, rates=_gaussian_rates(mixture))
+def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Findings]:
+    if evidence.size < terms.options.min_pairs:
+        return memory, Findings(reason=Reason.TOO_FEW_PAIRS)
+    if (binned := histogram(evidence.pairs.clean, _EDGES)) is None:
+        return memory, Findings(reason=Reason.NO_VALLEY)
+    memory, mixture = memory.refitted(binned, evidence, tolerance=2e-5, steps=2000)
+    if (threshold := valley(mixture)) is None:
+        return memory, Findings(reason=Reason.NO_VALLEY, mixture=mixture)
+    return replace(memory, stale=False), Findings(threshold, mixture=mixture, rates=_gaussian_rates(mixture))
+
+
+def conclude(memory: Memory, evidence: Evidence, terms: Terms, drifted: bool) -> Memory:
+    """The rule knows nothing of the mix, so after any drift its threshold is stale until the next valley."""
+    return replace(memory, stale=memory.stale or drifted)
 
 
 def valley(mixture: Mixture) -> float | None:

@@ -20,12 +20,11 @@ class WindowSampler:
         self._tape = tape
         self._chunks: dict[tuple[int, int, int], np.ndarray] = {}
 
-    def since(self, start: int) -> np.ndarray:
+    def between(self, start: int, stop: int) -> np.ndarray:
         """Oldest first, but for the order within a chunk."""
-        stop = self._tape.count
         if stop - start <= SAMPLE_SIZE:
             self._chunks.clear()
-            return self._tape.read(start)
+            return self._tape.read(start, stop)
         stride = 1 << ((stop - start - 1) // SAMPLE_SIZE).bit_length()
         length = stride * _KEPT_PER_CHUNK
         spans = [

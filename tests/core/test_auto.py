@@ -137,9 +137,14 @@ def test_few_identities_hide_the_tail_until_subjects_are_named():
     assert 0.005 < false_match_rate(update.threshold, identities=12) < 0.02
 
 
+@pytest.mark.slow
 def test_the_training_command_makes_weights_of_the_shipped_shapes(tmp_path):
-    result = CliRunner().invoke(train_auto, ["--examples=520", "--epochs=2", f"--out={tmp_path / 'weights'}"])
+    result = CliRunner().invoke(
+        train_auto, ["--examples=100", "--rounds=2", "--steps=30", f"--out={tmp_path / 'weights'}"]
+    )
     assert result.exit_code == 0, result.output
     made = safetensors.numpy.load_file(tmp_path / "weights")
-    assert {name: a.shape for name, a in made.items()} == {n: a.shape for n, a in splitter._weights().items()}
+    assert {name: a.shape for name, a in made.items()} == {
+        n: a.shape for n, a in splitter.shipped_weights().items()
+    }
     assert all(np.isfinite(array).all() for array in made.values())

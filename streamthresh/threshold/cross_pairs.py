@@ -1,4 +1,4 @@
-"""A sample of what non-matches look like, from `reference` events and from cross pairs.
+"""Cross pairs: a free sample of what strangers look like, for a stream of embeddings.
 
 A cross pair joins the first item of one pair with the second item of an earlier one. The two are at least
 half a ring apart, because neighbouring pairs are often frames of one visitor, and their `subject`s differ.
@@ -17,39 +17,35 @@ from streamthresh.threshold.tape import Tape
 RING = 64
 _USUAL_CAPACITY = 8000
 _MAX_CAPACITY = 1 << 19
-_MAX_PARTNERS = 16
+MAX_PARTNERS = 16
 _WANTED_FALSE_MATCHES = 100
 
 Subjects = str | int | Sequence[str | int | None] | None
 
 
-class Strangers:
+def strangers_kept(options: Options) -> int:
+    """A small false-match rate needs many."""
+    return int(min(max(_WANTED_FALSE_MATCHES / (options.target_fmr or 1), _USUAL_CAPACITY), _MAX_CAPACITY))
+
+
+class CrossPairs:
     __slots__ = ("_lags", "distances", "embeddings", "subjects")
 
-    def __init__(self, options: Options) -> None:
-        # A small false-match rate needs many strangers, so each pair then gets several partners.
-        wanted = _WANTED_FALSE_MATCHES / (options.target_fmr or 1)
-        capacity = int(min(max(wanted, _USUAL_CAPACITY), _MAX_CAPACITY))
-        partners = min(math.ceil(capacity / 2000), _MAX_PARTNERS) if options.target_fmr else 1
+    def __init__(self, dimension: int, options: Options) -> None:
+        capacity = strangers_kept(options)
+        partners = min(math.ceil(capacity / 2000), MAX_PARTNERS) if options.target_fmr else 1
         self._lags = RING - 2 * np.arange(partners)
         self.distances = Tape(capacity, (2,))  # rows of (the stream's pair count on arrival, distance)
-        self.embeddings: Tape | None = None
+        self.embeddings = Tape(RING, (dimension,), np.float32)
         self.subjects = Tape(RING)
 
     @property
     def anonymous(self) -> bool:
-        """Whether cross pairs are being made without `subject`s, so that some may be matches."""
+        """Whether they are being made without `subject`s, so that some may be matches."""
         return bool(np.isnan(self.subjects.read()).any())
 
-    def open_ring(self, dimension: int) -> None:
-        self.embeddings = Tape(RING, (dimension,), np.float32)
-
-    def add_references(self, values: np.ndarray, position: int) -> None:
-        self.distances.extend(np.column_stack([np.full(len(values), position), values]))
-
-    def add_cross_pairs(self, pairs: np.ndarray, subjects: np.ndarray, metric: Metric, position: int) -> None:
+    def add(self, pairs: np.ndarray, subjects: np.ndarray, metric: Metric, position: int) -> None:
         """Takes embeddings (2, N, E) whose first pair is the stream's pair number `position`."""
-        assert self.embeddings is not None
         held = self.embeddings.count - self.embeddings.first
         seconds = np.concatenate([self.embeddings.read(), pairs[1]], dtype=np.float32)
         names = np.concatenate([self.subjects.read(), subjects])
@@ -61,11 +57,6 @@ class Strangers:
         self.distances.extend(np.column_stack([arrivals[usable], crossed[usable]]))
         self.embeddings.extend(seconds[held:])
         self.subjects.extend(subjects)
-
-    def since(self, position: int) -> np.ndarray:
-        """Oldest first."""
-        rows = self.distances.read()
-        return rows[rows[:, 0].searchsorted(position) :, 1]
 
 
 def subject_codes(subjects: Subjects, pairs: int) -> np.ndarray:

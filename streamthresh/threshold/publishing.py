@@ -1,0 +1,90 @@
+"""From a method's findings to an update: the guards, the pin, and the stream's own units."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from streamthresh.options import Options
+from streamthresh.threshold.guards import guarded
+from streamthresh.threshold.method import REVISION, Findings
+from streamthresh.threshold.state import State
+from streamthresh.updates import Basis, Component, Estimated, Reason, Status, StreamId, Update
+
+
+class Occasion(NamedTuple):
+    stream: StreamId
+    pairs_seen: int
+    window: int
+    ts: int | None
+    drift: bool = False
+    order: str | None = None
+
+
+def publish(state: State, findings: Findings, occasion: Occasion, options: Options) -> State:
+    """The state whose `latest` is the new update."""
+    sign, reason, stale = state.sign, findings.reason, state.memory.stale
+    wanted = state.threshold if findings.threshold is None else sign * findings.threshold
+    since_update = occasion.pairs_seen - (state.latest.pairs_seen if state.latest else 0)
+    threshold = None if wanted is None else guarded(wanted, state.threshold, since_update, sign, options)
+    limited = threshold != wanted
+    if limited and threshold is not None and findings.too_loose and findings.too_loose(sign * threshold):
+        # Only `ok` moves a threshold, so one that is still on its way has to say `ok`, beside `stale`.
+        stale, reason = (
+            True,
+            Reason.LIMITED if threshold == state.threshold or options.promises_a_rate else None,
+        )
+    basis: Basis | None = state.basis if findings.threshold is None else "data"
+    if limited:
+        basis = "guard"
+    elif threshold == options.anchor is not None:
+        basis = "anchor"
+    state = replace(state, threshold=threshold, basis=basis)
+    anchor = None
+    if options.anchor is not None:
+        anchor = "dropped" if threshold != options.anchor else "doubted" if stale else "kept"
+    if state.pinned is not None:
+        threshold, reason, basis, limited, stale = state.pinned, Reason.PINNED, "order", False, False
+
+    interval = findings.interval and sorted(sign * end for end in findings.interval)
+    update = Update(
+        key=occasion.stream.key,
+        model=occasion.stream.model,
+        seq=state.latest.seq + 1 if state.latest else 1,
+        pairs_seen=occasion.pairs_seen,
+        ts=occasion.ts,
+        status=_status(reason),
+        reason=reason and reason.value,
+        threshold=threshold,
+        match_when=state.match_when,
+        metric=state.metric,
+        method=options.method,
+        objective=options.objective,
+        window=occasion.window,
+        drift=occasion.drift,
+        limited=limited,
+        interval=(interval[0], interval[1]) if interval else None,
+        estimated=findings.rates(sign * threshold)
+        if findings.rates and threshold is not None
+        else Estimated(),
+        stale=stale and threshold is not None,
+        components=_components(findings, sign),
+        order=occasion.order,
+        basis=basis,
+        anchor=anchor,
+        revision=REVISION,
+        settings=options.summary,
+    )
+    return replace(state, latest=update)
+
+
+def _status(reason: Reason | None) -> Status:
+    return "ok" if reason is None else "warming_up" if reason is Reason.TOO_FEW_PAIRS else "holding"
+
+
+def _components(findings: Findings, sign: float) -> tuple[Component, ...]:
+    if (mixture := findings.mixture) is None:
+        return ()
+    return (
+        Component(mixture.weight, sign * mixture.low_mean, mixture.low_std),
+        Component(1 - mixture.weight, sign * mixture.high_mean, mixture.high_std),
+    )

@@ -1,0 +1,84 @@
+"""Reads a window with all that the stream knows, and says what has changed since the baseline."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamthresh.options import FEWEST_PAIRS, Options
+from streamthresh.threshold import traffic
+from streamthresh.threshold.baseline import noise
+from streamthresh.threshold.evidence import FEWEST_STRANGERS, NONE, Evidence, Sample
+from streamthresh.threshold.features import EDGES, Hints, features
+from streamthresh.threshold.histogram import histogram
+from streamthresh.threshold.method import Memory
+from streamthresh.threshold.reading import Reading
+from streamthresh.threshold.splitter import split
+
+# In units of `noise`. Two samples of one population stay under the first 99 times in 100.
+_MOVED = 1.63
+_BACKWARDS = 3.0
+_SAME_CLASSES = 0.3  # the least chance of that which will do
+
+
+class Change(Enum):
+    NOTHING = auto()
+    MIX = auto()
+    CLASSES = auto()
+
+
+class Survey(NamedTuple):
+    reading: Reading
+    change: Change
+    strangers: Sample
+    crossed: bool  # some of the strangers are cross pairs
+    backwards: bool  # the references are nearer than the traffic
+
+
+def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory, Survey | None]:
+    """None if the window is next to empty, or nearly all one value."""
+    if evidence.size < FEWEST_PAIRS or (binned := histogram(evidence.pairs.clean, EDGES)) is None:
+        return memory, None
+    memory, mixture = memory.refitted(binned, evidence, tolerance=1e-3, steps=20)
+    memory = replace(memory, traffic=traffic.shown(options.traffic, memory.traffic, evidence))
+    cross_pairs = evidence.cross_pairs if memory.traffic == "verification" else NONE
+    baseline = memory.baseline
+
+    def read(references: np.ndarray) -> Survey:
+        strangers = Sample.of(np.concatenate([references, cross_pairs]), evidence.whole_file)
+        hints = Hints(
+            strangers.clean,
+            memory.traffic == "search",
+            evidence.rankings,
+            memory.balanced if memory.vouched else None,
+            baseline,
+            baseline.compare(evidence.pairs.sorted, strangers.sorted) if baseline else None,
+        )
+        reading = Reading(binned, hints, split(*features(binned, mixture, hints)))
+        backwards = _is_backwards(reading, references)
+        return Survey(reading, _what_changed(reading), strangers, len(cross_pairs) > 0, backwards)
+
+    # Older references still show what strangers look like, provided that the classes are the same.
+    fresh = evidence.references_since(max(evidence.regime_start, memory.classes_since))
+    found, kept = read(fresh), evidence.references_since(memory.classes_since)
+    if len(kept) > len(fresh) and found.change is not Change.CLASSES:
+        found = read(kept)._replace(change=found.change)
+    return memory, found
+
+
+def _what_changed(reading: Reading) -> Change:
+    if (comparison := reading.hints.comparison) is None:
+        return Change.NOTHING
+    if reading.split.same_classes < _SAME_CLASSES or np.abs(comparison.not_monotone).max() > _MOVED:
+        return Change.CLASSES
+    return Change.MIX if abs(comparison.moved) > _MOVED else Change.NOTHING
+
+
+def _is_backwards(reading: Reading, references: np.ndarray) -> bool:
+    """Traffic is strangers and matches, so it cannot lie farther out than strangers alone."""
+    if len(references) < FEWEST_STRANGERS:
+        return False
+    binned = reading.binned
+    lead = binned.below - np.sort(references).searchsorted(binned.cuts) / len(references)
+    return bool(-lead.min() > lead.max() + _BACKWARDS * noise(binned.size, len(references)))

@@ -1,0 +1,81 @@
+"""Whether to hold, and whether to move: two judgements of a reading, and a table of what follows from them.
+
+A threshold's *risk* is the splitter's chance that it is harmful. Between a sound risk and a bad one lies a
+wide band in which `stale` stays as it was, so it takes evidence to set it, and evidence to clear it.
+"""
+
+from enum import Enum, auto
+
+from streamthresh.threshold.reading import Reading
+from streamthresh.updates import Reason
+
+DEFAULT_MAX_ERROR = 0.35
+
+SURE, BEARABLE, BAD = 0.06, 0.25, 0.55  # risks
+_ONE_CLASS = 0.1  # the most chance of it that will do: a cut through one class is wrong by tens of points
+_CONFIRMING_PAIRS = 750
+
+# What a move must gain in expected error: a little, more when it is risky, and more to leave an anchor.
+_GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.005
+
+
+class Standing(Enum):
+    """Of the threshold so far."""
+
+    ABSENT = auto()
+    SOUND = auto()
+    DOUBTFUL = auto()
+    BAD = auto()
+
+
+class Offer(Enum):
+    """Of the window's own best threshold."""
+
+    NONE = auto()
+    MARGINAL = auto()
+    FIRM = auto()
+
+
+class Action(Enum):
+    WAIT = auto()  # holding, and as stale as before
+    REST = auto()  # holding, and not stale
+    ALARM = auto()  # holding, and stale
+    KEEP = auto()  # ok
+    CHOOSE = auto()  # ok, with the better of the two thresholds
+
+
+TRANSITIONS = {
+    Standing.ABSENT: {Offer.NONE: Action.WAIT, Offer.MARGINAL: Action.WAIT, Offer.FIRM: Action.CHOOSE},
+    Standing.SOUND: {Offer.NONE: Action.REST, Offer.MARGINAL: Action.KEEP, Offer.FIRM: Action.CHOOSE},
+    Standing.DOUBTFUL: {Offer.NONE: Action.WAIT, Offer.MARGINAL: Action.WAIT, Offer.FIRM: Action.CHOOSE},
+    Standing.BAD: {Offer.NONE: Action.ALARM, Offer.MARGINAL: Action.ALARM, Offer.FIRM: Action.CHOOSE},
+}
+
+
+def standing(reading: Reading, threshold: float | None, stale: bool) -> Standing:
+    if threshold is None:
+        return Standing.ABSENT
+    risk = reading.risk(threshold)
+    if risk > BAD:
+        return Standing.BAD
+    return Standing.SOUND if risk <= (SURE if stale else BEARABLE) else Standing.DOUBTFUL
+
+
+def objection(reading: Reading, risk: float, max_error: float | None) -> Reason | None:
+    """Why the window offers no threshold, given the risk of its best one."""
+    if reading.split.one_class > _ONE_CLASS:
+        return Reason.ONE_CLASS
+    if reading.split.error.min() > (max_error or DEFAULT_MAX_ERROR):
+        return Reason.POOR_SEPARATION
+    return Reason.AMBIGUOUS if risk > BEARABLE else None
+
+
+def offer(risk: float, offered_for: float | None) -> Offer:
+    """`offered_for` is the pairs that have come since the first of an unbroken run of offers."""
+    if offered_for is None:
+        return Offer.NONE
+    return Offer.FIRM if risk <= SURE or offered_for >= _CONFIRMING_PAIRS else Offer.MARGINAL
+
+
+def is_worth_a_move(gain: float, risk: float, from_anchor: bool) -> bool:
+    return gain > _GAIN + _GAIN_PER_RISK * risk + _GAIN_OVER_ANCHOR * from_anchor
