@@ -63,6 +63,9 @@ class WireEvent(msgspec.Struct, gc=False):
     reference: bool | None = None
     id: Any = None
     ts: _Time | None = None
+    runners_up: list[float | list[float]] | PackedArray | None = None
+    pool: str | None = None
+    review: WireReview | None = None
 
 
 class _LenientEvent(WireEvent):

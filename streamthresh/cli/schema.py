@@ -21,7 +21,9 @@ def schema(message: str) -> None:
     document |= msgspec.json.schema(WireEvent if message == "event" else Update)
     if message == "event":
         # The one rule that the type cannot state. A field that is null counts as absent.
-        document["oneOf"] = [
-            {"required": [kind], "properties": {kind: {"not": {"type": "null"}}}} for kind in KINDS
-        ]
+        *scores, review = (
+            {"required": [name], "properties": {name: {"not": {"type": "null"}}}}
+            for name in (*KINDS, "review")
+        )
+        document["oneOf"] = [*scores, review | {"not": {"anyOf": scores}}]
     click.echo(json.dumps(document, indent=2))
