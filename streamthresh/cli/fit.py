@@ -14,8 +14,8 @@ from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
+    from streamthresh.embedding import PairEncoder
     from streamthresh.files.source import Source
-    from streamthresh.pipeline import PairEncoder
 
 _EXAMPLES = """\b
 Examples:
@@ -37,7 +37,7 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     """
     from streamthresh.evaluate.audit import Audit
     from streamthresh.files.opening import STANDARD_STREAM, open_output, progress_bar
-    from streamthresh.pipeline import Fitter
+    from streamthresh.pipeline import Pipeline
 
     if STANDARD_STREAM in (
         reporting.report,
@@ -46,7 +46,8 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     ):
         raise click.UsageError("fit prints its updates on standard output; give the other outputs a file.")
     evaluation = reporting.start(source, settings, encoder, "fit")
-    fitter, audit = evaluation or Fitter(settings), Audit(source.bad_rows.name, order_matters=False)
+    fitter = evaluation or Pipeline(settings, whole_file=True)
+    audit = Audit(source.bad_rows.name, order_matters=False)
     with progress_bar() as bar:
         for line, event, _ in source.feed(source.rows(encoder, bar), fitter.add):
             audit.add(line, event)

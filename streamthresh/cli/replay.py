@@ -16,8 +16,8 @@ from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
+    from streamthresh.embedding import PairEncoder
     from streamthresh.files.source import Source
-    from streamthresh.pipeline import PairEncoder
 
 _EXAMPLES = """\b
 Examples:

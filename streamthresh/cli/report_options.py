@@ -15,11 +15,11 @@ from streamthresh.cli.file_options import OUTPUT
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
+    from streamthresh.embedding import PairEncoder
     from streamthresh.evaluate.audit import Audit
     from streamthresh.evaluate.evaluation import Evaluation
     from streamthresh.evaluate.figures import Mode
     from streamthresh.files.source import Source
-    from streamthresh.pipeline import PairEncoder
     from streamthresh.threshold.stream import Stream
     from streamthresh.updates import StreamId
 

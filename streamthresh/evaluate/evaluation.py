@@ -12,7 +12,7 @@ from streamthresh.evaluate.scoring import score_stream
 from streamthresh.events import Event
 from streamthresh.files.labels import UNLABELLED, read_labels
 from streamthresh.options import Method, Settings
-from streamthresh.pipeline import Fitter, Pipeline
+from streamthresh.pipeline import Pipeline
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import StreamId, Update
 
@@ -29,7 +29,7 @@ class Result(NamedTuple):
 
 
 class Evaluation:
-    """Stands in for a `Pipeline`, or for a `Fitter` in mode `fit`, and gives the same updates.
+    """Stands in for a `Pipeline`, of the whole file in mode `fit`, and gives the same updates.
 
     `fixed` names further thresholds to compare, such as the training margin.
     """
@@ -42,10 +42,12 @@ class Evaluation:
         calibration_pairs: int = 1000,
         mode: Mode = "replay",
     ) -> None:
-        kind = Fitter if mode == "fit" else Pipeline
+        whole_file = mode == "fit"
         self._pipelines: dict[Method, Pipeline] = {
-            "auto": kind(settings.replace(method="auto")),
-            "valley": kind(settings.replace(method="valley", objective="balanced")),
+            "auto": Pipeline(settings.replace(method="auto"), whole_file=whole_file),
+            "valley": Pipeline(
+                settings.replace(method="valley", objective="balanced"), whole_file=whole_file
+            ),
         }
         self._settings, self._fixed, self._calibration_pairs = settings, dict(fixed or {}), calibration_pairs
         self._mode, self._fitted = mode, False
@@ -81,7 +83,7 @@ class Evaluation:
         if not self._fitted:
             self._fitted = True
             for method, pipeline in self._pipelines.items():
-                for update in pipeline.updates() if isinstance(pipeline, Fitter) else ():
+                for update in pipeline.updates() if pipeline.whole_file else ():
                     self._ledger(update.stream).histories[method].add(update)
         return [stream.latest for stream in self.streams.values() if stream.latest]
 

@@ -7,18 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from streamthresh.files.text import counted, printable, quoted
 from streamthresh.threshold.false_matches import FEWEST_FALSE_MATCHES
 from streamthresh.threshold.stream import Stream
-from streamthresh.updates import Reason, StreamId, Update
+from streamthresh.updates import EXPLANATIONS, Reason, StreamId, Update
 
 _LISTED_STREAMS = 5
 _NOTABLE_REST = 0.1  # the share of a stream's pairs that came after its last update
-_MEANINGS = {
-    "too_few_pairs": "under --min-pairs",
-    "no_valley": "no dip between two humps",
-    "one_class": "the scores form one hump",
-    "ambiguous": "more than one cut would fit",
-    "poor_separation": "the humps overlap too much",
-    "mix_shift": "only the share of matches changed",
-    "tail_unknown": "too few non-matches for that rate",
+# Holds that will last until the user changes something.
+_MISTAKES = (Reason.WRONG_DIRECTION, Reason.WRONG_ANCHOR, Reason.TRAFFIC_UNKNOWN)
+_ANCHOR_FATES = {
+    "dropped": "The anchor was dropped{}: the scores call for another threshold.",
+    "doubted": "The anchor is doubted{}: the scores speak against it, but support no other threshold.",
 }
 
 
@@ -54,7 +51,7 @@ def standing(update: Update | None) -> str:
 
 
 def explained(reason: str) -> str:
-    return f"{reason}, {_MEANINGS[reason]}" if reason in _MEANINGS else reason
+    return f"{reason}, {EXPLANATIONS[reason].meaning}" if reason in EXPLANATIONS else reason
 
 
 def summarise(streams: Mapping[StreamId, Stream], references: int, drifts: int | None) -> Iterator[str]:
@@ -87,20 +84,32 @@ def advice(streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int
             f"{streams[early[0]].pairs_seen:,} pairs{where(early, streams)}, since a replay refits only "
             "every --refit-every pairs. To use them all, run `streamthresh fit`."
         )
-    lacking = {
-        name: missing
-        for name, last in latest.items()
-        if last.reason == Reason.TAIL_UNKNOWN
-        and (rate := streams[name].options.target_fmr)
-        and (missing := math.ceil(FEWEST_FALSE_MATCHES / rate) - references.get(name, 0)) > 0
+    for fate, sentence in _ANCHOR_FATES.items():
+        if anchored := [name for name, last in latest.items() if last.anchor == fate]:
+            yield sentence.format(where(anchored, streams))
+    for reason in _MISTAKES:
+        if held := [name for name, last in latest.items() if last.reason == reason]:
+            meaning, remedy = EXPLANATIONS[reason]
+            # A single stream's standing has already given the meaning.
+            yield remedy if len(streams) == 1 else f"Held{where(held, streams)}: {meaning}. {remedy}"
+    yield from _lacking_references(streams, references)
+
+
+def _lacking_references(
+    streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int]
+) -> Iterator[str]:
+    needed = {
+        name: math.ceil(FEWEST_FALSE_MATCHES / rate)
+        for name, stream in streams.items()
+        if status_word(stream.latest) == Reason.TAIL_UNKNOWN and (rate := stream.options.target_fmr)
     }
-    if lacking:
-        name, missing = next(iter(lacking.items()))
-        at_most = "at most " if latest[name].metric else ""  # Cross pairs may stand in for some.
+    if lacking := [name for name in needed if references.get(name, 0) < needed[name]]:
+        name, first = lacking[0], streams[lacking[0]]
+        missing = counted(needed[name] - references.get(name, 0), "reference pair")
+        at_most = "at most " if first.latest and first.latest.metric else ""  # Cross pairs stand in for some.
         yield (
-            f"{latest[name].objective} needs {missing + references.get(name, 0):,} known strangers, and "
-            f"lacks {at_most}{counted(missing, 'reference pair')}{where(list(lacking), streams)}. "
-            "Add them, marked `reference`, or ask for a larger rate."
+            f"{first.options.objective} needs {needed[name]:,} known strangers, and lacks {at_most}{missing}"
+            f"{where(lacking, streams)}. Add them, marked `reference`, or ask for a larger rate."
         )
 
 

@@ -1,12 +1,17 @@
 """What `fit` and `replay` notice about a file, and what they must not."""
 
 import json
+from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 
+from streamthresh import fit_threshold
 from streamthresh.evaluate.audit import Audit
+from streamthresh.evaluate.summary import advice
 from streamthresh.events import from_fields
+from streamthresh.updates import StreamId
 from tests.files.support import labelled_distances, run, write_events
 
 DISTANCES, SAME = labelled_distances(6000)
@@ -128,3 +133,34 @@ def test_a_rate_without_enough_references_says_how_many_it_lacks(judged, command
     assert f"the best threshold is {figures['rules']['best_fixed']['threshold']:.6g}," in said
     assert f"rests on only {figures['non_matches']:,} non-matches" in said
     assert "lacks" not in judged([strangers, event()], "--objective", "fmr:0.02", command=command)[0]
+
+
+def test_a_wrong_anchor_is_said_to_be_dropped(judged):
+    said, figures = judged([event()], "--anchor", 1.24, command="fit")
+    assert "The anchor was dropped" in said
+    assert figures["warnings"][0].startswith("The anchor was dropped")
+    assert "The anchor" not in judged([event()], "--anchor", 0.65, command="fit")[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"anchor": "doubted"}, "The anchor is doubted in 'odd':"),
+        ({"reason": "wrong_direction"}, "the direction is wrong"),
+        ({"reason": "traffic_unknown"}, "--traffic search"),
+    ],
+)
+def test_a_mistake_in_one_stream_of_many_is_put_into_words(changes, words):
+    fine = fit_threshold(DISTANCES)
+    streams = {
+        StreamId(key, None): SimpleNamespace(latest=latest, pairs_seen=6000)
+        for key, latest in (("fine", fine), ("odd", msgspec.structs.replace(fine, **changes)))
+    }
+    (note,) = advice(streams, {})
+    assert words in note
+    assert "in 'odd'" in note
+
+
+def test_a_second_model_is_not_judged_by_an_anchor_that_it_never_had(judged):
+    _, figures = judged([event() | {"model": model} for model in ("old", "new")], "--anchor", 0.65)
+    assert [stream["baseline"] for stream in figures["streams"]] == ["anchor", "eer"]
