@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from streamthresh.errors import InputError
-from streamthresh.events import DEFAULT_KEY, MAX_BATCH, Event, from_fields
+from streamthresh.events import DEFAULT_KEY, MAX_BATCH, MAX_RUNNERS_UP, Event, from_fields
 from streamthresh.options import Options, Settings
-from streamthresh.pipeline import Fitter, Pipeline
+from streamthresh.pipeline import Pipeline
 from streamthresh.threshold.journal import Journal, sealed, unsealed
 from streamthresh.updates import StreamId, Update, is_match
 
@@ -18,18 +18,25 @@ _MAGIC = b"streamthresh estimator\n"
 _VERSION = 2
 
 
-def fit_threshold(scores: npt.ArrayLike, *, references: npt.ArrayLike = (), **options: Any) -> Update:
+def fit_threshold(
+    scores: npt.ArrayLike,
+    *,
+    references: npt.ArrayLike = (),
+    runners_up: npt.ArrayLike | None = None,
+    **options: Any,
+) -> Update:
     """The threshold for all of `scores` at once. They are distances, unless `match_when="above"`.
 
-    `references` are scores of pairs known to be strangers. Look at `status` before you use `threshold`.
+    `references` are scores of pairs known to be strangers. `runners_up` (N, K) are the next results of the
+    searches that gave `scores`. Look at `status` before you use `threshold`.
 
     >>> rng = np.random.default_rng(0)
     >>> update = fit_threshold(np.concatenate([rng.normal(0.3, 0.1, 900), rng.normal(1.1, 0.1, 2100)]))
     >>> update.status, round(update.threshold, 1), round(update.estimated.match_share, 1)
     ('ok', 0.7, 0.3)
     """
-    fitter = Fitter(Settings(_checked(options)))
-    if not (events := _events(scores, fitter.settings.defaults)):
+    fitter = Pipeline(Settings(_checked(options)), whole_file=True)
+    if not (events := _events(scores, fitter.settings.defaults, runners_up=runners_up)):
         raise InputError("there are no scores")
     for event in events + _events(references, fitter.settings.defaults, reference=True):
         fitter.add(event)
@@ -64,17 +71,38 @@ class Estimator:
         stream = self._pipeline.streams.get(_STREAM)
         return stream.threshold if stream else self._options.fallback
 
-    def learn_one(self, x: npt.ArrayLike, *, reference: bool = False, subject: Any = None) -> Update | None:
+    def learn_one(
+        self,
+        x: npt.ArrayLike,
+        *,
+        reference: bool = False,
+        subject: Any = None,
+        runners_up: npt.ArrayLike | None = None,
+    ) -> Update | None:
         """Takes a score, or two embeddings (2, E). Returns the update, if this pair caused one."""
-        updates = self._pipeline.add(self._one(x, reference=reference, subject=subject))
-        return updates[0] if updates else None
+        event = self._one(x, reference=reference, subject=subject, runners_up=_or_none(runners_up))
+        return next(iter(self._pipeline.add(event)), None)
 
-    def learn_many(self, x: npt.ArrayLike, *, reference: bool = False, subject: Any = None) -> list[Update]:
+    def learn_many(
+        self,
+        x: npt.ArrayLike,
+        *,
+        reference: bool = False,
+        subject: Any = None,
+        runners_up: npt.ArrayLike | None = None,
+    ) -> list[Update]:
         """Takes scores (N,), or embeddings (2, N, E). Bad input raises before anything is learnt."""
-        events = _events(x, self._options, reference, subject)
+        events = _events(x, self._options, reference, subject, runners_up)
         for event in events[1:]:
             self._pipeline.scores(event)
         return [update for event in events for update in self._pipeline.add(event)]
+
+    def review(
+        self, score: float, same: bool, *, chance: float | None = None, id: Any = None
+    ) -> Update | None:
+        """Takes the verdict on an earlier pair, which was picked for review with this `chance`."""
+        verdict = {_kind(np.zeros(0), self._options): score, "same": same, "chance": chance, "id": id}
+        return next(iter(self._pipeline.add(from_fields({"review": verdict}))), None)
 
     def predict_one(self, x: npt.ArrayLike) -> bool | None:
         """Whether the pair matches. None, which is false, while there is no threshold."""
@@ -112,7 +140,7 @@ class Estimator:
         pair = _numbers(x)
         if pair.ndim not in (0, 2):
             raise InputError(f"one pair is a score or two embeddings (2, E), not shape {pair.shape}")
-        return from_fields({_kind(pair, self._options): pair, **fields})
+        return _event({_kind(pair, self._options): pair, **fields})
 
 
 class _Saved(msgspec.Struct):
@@ -134,11 +162,27 @@ def _numbers(x: npt.ArrayLike) -> np.ndarray:
         raise InputError(f"expected numbers: {error}") from None
 
 
+def _or_none(x: npt.ArrayLike | None) -> np.ndarray | None:
+    return None if x is None else _numbers(x)
+
+
+def _event(fields: dict[str, Any]) -> Event:
+    if (event := from_fields(fields)).ignored:
+        raise InputError("`runners_up` go with scores, and need one row of finite numbers for each")
+    return event
+
+
 def _kind(values: np.ndarray, options: Options) -> str:
     return "embeddings" if values.ndim > 1 else "similarity" if options.match_when == "above" else "distance"
 
 
-def _events(x: npt.ArrayLike, options: Options, reference: bool = False, subject: Any = None) -> list[Event]:
+def _events(
+    x: npt.ArrayLike,
+    options: Options,
+    reference: bool = False,
+    subject: Any = None,
+    runners_up: npt.ArrayLike | None = None,
+) -> list[Event]:
     """Checked events, each within the limits of one."""
     pairs = _numbers(x)
     if pairs.ndim != 1 and (pairs.ndim, pairs.shape[:1]) != (3, (2,)):
@@ -148,12 +192,15 @@ def _events(x: npt.ArrayLike, options: Options, reference: bool = False, subject
         raise InputError(f"`subject` has {len(subject)} entries for {count} pairs")
     if len(bad := np.argwhere(~np.isfinite(pairs))):
         raise InputError(f"the number at {bad[0].tolist()} is {pairs[tuple(bad[0])]}, which is not finite")
-    step = max(MAX_BATCH * count // max(pairs.size, 1), 1)
+    if (following := _or_none(runners_up)) is not None and (following.ndim != 2 or len(following) != count):
+        raise InputError(f"`runners_up` need shape ({count}, K), not {following.shape}")
+    step = max(MAX_BATCH * count // max(pairs.size + np.size(following), 1), 1)
     return [
-        from_fields(
+        _event(
             {
                 _kind(pairs, options): pairs[rows] if pairs.ndim == 1 else pairs[:, rows],
                 "reference": reference,
+                "runners_up": None if following is None else following[rows, :MAX_RUNNERS_UP],
                 "subject": list(subject[rows]) if np.ndim(subject) else subject,
             }
         )

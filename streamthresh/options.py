@@ -46,6 +46,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     max_error: float | None = None
     cross_pairs: bool = True
     traffic: Traffic = "auto"
+    review_budget: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("initial_threshold", "anchor", "min_threshold", "max_threshold", "max_step"):
@@ -53,8 +54,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             _require(value is None or math.isfinite(value), f"{_flag(name)} must be finite, not {value}")
         _require(self.method in get_args(Method), f"--method must be auto or valley, not {self.method!r}")
         _require(
-            self.objective in ("balanced", "accuracy") or 0 < (self.target_fmr or 0) < 1,
-            f"--objective must be balanced, accuracy or fmr:RATE with 0 < RATE < 1, not {self.objective!r}",
+            self.objective in ("balanced", "accuracy")
+            or 0 < (self.target_fmr or self.target_precision or 0) < 1,
+            "--objective must be balanced, accuracy, fmr:RATE or precision:RATE with 0 < RATE < 1, "
+            f"not {self.objective!r}",
         )
         _require(
             self.method == "auto" or self.objective == "balanced",
@@ -75,6 +78,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             self.max_error is None or 0 < self.max_error <= 0.5,
             f"--max-error must be above 0 and at most 0.5, not {self.max_error}",
         )
+        _require(
+            self.review_budget is None or 0 < self.review_budget <= 1,
+            f"--review-budget is a share of the traffic, above 0 and at most 1, not {self.review_budget}",
+        )
         low, high = self.bounds
         _require(low <= high, f"--min-threshold {low} is above --max-threshold {high}")
         for name in ("initial_threshold", "anchor"):
@@ -86,9 +93,16 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @property
     def target_fmr(self) -> float | None:
+        return self._rate_of("fmr")
+
+    @property
+    def target_precision(self) -> float | None:
+        return self._rate_of("precision")
+
+    def _rate_of(self, measure: str) -> float | None:
         kind, _, rate = self.objective.partition(":")
         try:
-            return float(rate) if kind == "fmr" else None
+            return float(rate) if kind == measure else None
         except ValueError:
             return None
 

@@ -72,7 +72,7 @@ class Pipeline:
         return self._feed(self._admit(event), event, scores)
 
     def judge(self, event: Event) -> Judged:
-        """Adds the event, and also says how each of its pairs was decided."""
+        """Adds an event of pairs, and also says how each of them was decided."""
         scores = self.scores(event)
         stream = self._admit(event)
         thresholds = np.full(len(scores), stream.threshold, np.float64)
@@ -106,8 +106,6 @@ class Pipeline:
 
     def _admit(self, event: Event) -> Stream:
         stream_id = event.stream
-        if event.review is not None:
-            raise Refusal(Cause.INVALID, "reviews are not taken")
         match_when: MatchWhen = "above" if event.kind == "similarity" else "below"
         if (stream := self.streams.get(stream_id)) is None:
             if len(self.streams) >= self.max_streams:
@@ -139,6 +137,8 @@ class Pipeline:
 
     @staticmethod
     def _feed(stream: Stream, event: Event, scores: np.ndarray) -> Sequence[Update]:
+        if event.review is not None:
+            return stream.add_review(event.review, event.values, event.ts)
         if event.reference:
             stream.add_references(scores)
             return ()

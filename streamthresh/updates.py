@@ -102,7 +102,7 @@ class Estimated(msgspec.Struct, frozen=True):
 
 
 class Bounded(msgspec.Struct, frozen=True):
-    """A rate as the reviews show it. Each end holds with a confidence of 95%, however often it is read."""
+    """A rate as the reviews show it. The range has a confidence of 95%, however often it is read."""
 
     value: float
     low: float

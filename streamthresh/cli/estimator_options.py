@@ -22,7 +22,7 @@ def _option(name: str, kind: Any, metavar: str | None, help: str) -> Callable[..
 
 _ESTIMATOR = [
     _option("method", click.Choice(get_args(Method)), None, "valley is the paper's rule."),
-    _option("objective", str, "balanced|accuracy|fmr:RATE", "What auto aims for."),
+    _option("objective", str, "balanced|accuracy|fmr:RATE|precision:RATE", "What auto aims for."),
     _option(
         "anchor", float, "T", "A threshold known to be right for the first pairs; kept until it is stale."
     ),
@@ -48,6 +48,7 @@ _ESTIMATOR = [
         None,
         "Whether non-matches are like random strangers, or were picked for being near.",
     ),
+    _option("review-budget", float, "SHARE", "Say which pairs to review, for this share of the traffic."),
     click.option(
         "--cross-pairs/--no-cross-pairs",
         default=_DEFAULTS.cross_pairs,

@@ -4,10 +4,11 @@ import math
 
 from msgspec.structs import replace
 
-from streamthresh.threshold import false_matches, verdict
+from streamthresh.threshold import promises, verdict
 from streamthresh.threshold.evidence import Evidence
 from streamthresh.threshold.method import Findings, Memory, Terms
 from streamthresh.threshold.reading import Reading
+from streamthresh.threshold.review_plan import focused_plan
 from streamthresh.threshold.survey import Change, Survey, survey
 from streamthresh.threshold.verdict import Action
 from streamthresh.updates import Reason
@@ -28,12 +29,16 @@ def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Find
 
     was_stale = memory.stale
     memory, reason = _follow_balanced(memory, found, evidence, terms)
-    if options.target_fmr is None:
-        findings = _least_errors(memory, found, reason, terms)
-    else:
-        findings = false_matches.decide(found, evidence, terms)
-        is_lost = was_stale or found.change is Change.CLASSES
+    if options.promises_a_rate:
+        findings = promises.decide(found, evidence, terms)
+        is_lost = was_stale or promises.has_lapsed(found, evidence, terms)
         memory = replace(memory, stale=is_lost and findings.reason is not None)
+    else:
+        findings = _least_errors(memory, found, reason, terms)
+        findings = findings._replace(
+            basis="reviews" if evidence.reviews.size else "data",
+            review_plan=focused_plan(options.review_budget, found.reading) if options.review_budget else None,
+        )
 
     if evidence.size < options.min_pairs:
         findings = Findings(reason=Reason.TOO_FEW_PAIRS)

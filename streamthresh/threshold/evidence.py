@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamthresh.threshold.junk import without_junk
+from streamthresh.threshold.reviews import Reviews
 
 FEWEST_STRANGERS = 30
 LARGEST = 1e100  # beyond this a score is only "huge", and sums of squares stay finite
@@ -45,6 +46,7 @@ class Evidence(NamedTuple):
     anonymous: bool  # some of them were made without `subject`s, and so may be matches
     references: np.ndarray  # rows of (position, distance), of earlier regimes too
     rankings: np.ndarray  # rows of (best, runner-up, the one after it or NaN)
+    reviews: Reviews  # of pairs in this regime
 
     @property
     def size(self) -> int:

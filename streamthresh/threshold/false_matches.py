@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from streamthresh.threshold.evidence import Evidence
+from streamthresh.threshold.evidence import NONE, Evidence
 from streamthresh.threshold.method import Findings, Terms
 from streamthresh.threshold.survey import Survey
 from streamthresh.updates import Estimated, Reason
@@ -17,18 +17,17 @@ _INTERVAL = 1.645  # for 90%
 _STAY, _STAY_ANCHORED = 0.5, 2.6  # how much too strict a threshold may be; only the first, how much too loose
 _TAIL_MOVED = 2.0
 
-_MOSTLY_MATCHES = 0.1
+_MOSTLY_MATCHES = 0.1  # the part of the nearest cross pairs that must look like strangers
+_MOST_TIES = 0.2
 
 
-def decide(found: Survey, evidence: Evidence, terms: Terms) -> Findings:
-    reading, (options, current, anchor) = found.reading, terms
-    rate = options.target_fmr
-    assert rate is not None
-    # A rate can be met however poor the matcher is, so only a ceiling that the user set applies here.
-    if options.max_error is not None and reading.split.error.min() > options.max_error:
-        return Findings(reason=Reason.POOR_SEPARATION, rates=reading.rates)
-    newest = _since_the_tail_moved(found.strangers.arrivals, rate)
-    strangers = found.strangers.sorted if newest is None else np.sort(newest)
+def decide(found: Survey, evidence: Evidence, terms: Terms, rate: float) -> Findings:
+    reading, current, anchor = found.reading, terms.in_force, terms.anchor
+    arrivals = found.strangers.arrivals
+    if len(arrivals) * rate < FEWEST_FALSE_MATCHES and len(evidence.rankings):
+        arrivals = _best_strangers(evidence.rankings)
+    newest = _since_the_tail_moved(arrivals, rate)
+    strangers = np.sort(arrivals if newest is None else newest)
     wanted = rate * len(strangers)
     if round(wanted) < FEWEST_FALSE_MATCHES:
         return Findings(reason=Reason.TAIL_UNKNOWN)
@@ -51,6 +50,19 @@ def decide(found: Survey, evidence: Evidence, terms: Terms) -> Findings:
 
     interval = min(low, threshold), max(high, threshold)
     return Findings(threshold, None, None, interval, rates, too_loose=lambda other: excess(other) >= _STAY)
+
+
+def _best_strangers(rankings: np.ndarray) -> np.ndarray:
+    """What each search's best score might have been, had the gallery held no match for it.
+
+    The runner-up is exactly that where the best was right, and one step too far where it was wrong. The gap
+    to the next result is about half such a step. Taking one gap off every runner-up widens the tail more
+    than the truth does, so the rate errs on the strict side.
+    """
+    _, second, third = rankings[np.isfinite(rankings[:, 2])].T
+    gaps = third - second
+    # Coarse scores hide the gaps, and the runners-up alone are several times too loose.
+    return NONE if np.count_nonzero(gaps == 0) > _MOST_TIES * len(gaps) else np.asarray(second - gaps)
 
 
 def _since_the_tail_moved(strangers: np.ndarray, rate: float) -> np.ndarray | None:

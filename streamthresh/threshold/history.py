@@ -6,16 +6,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from streamthresh.events import Review
 from streamthresh.options import Options
-from streamthresh.threshold import drift
+from streamthresh.threshold import drift, reviews
 from streamthresh.threshold.cross_pairs import MAX_PARTNERS, CrossPairs, strangers_kept
 from streamthresh.threshold.evidence import LARGEST, NONE, Evidence, Sample
+from streamthresh.threshold.state import State
 from streamthresh.threshold.tape import Tape
 from streamthresh.threshold.window import SAMPLE_SIZE, WindowSampler
 
 # The tapes that only some streams have, by their names in the journal. A row starts with a position.
-CROSS_PAIRS, REFERENCES, RANKINGS = "n", "r", "u"
-_WIDTHS = {REFERENCES: 2, RANKINGS: 4}
+CROSS_PAIRS, REFERENCES, RANKINGS, REVIEWS = "n", "r", "u", "v"
+_WIDTHS = {REFERENCES: 2, RANKINGS: 4, REVIEWS: reviews.WIDTH}
 
 
 class History:
@@ -42,26 +44,35 @@ class History:
     def tape(self, name: str) -> Tape | None:
         """Opened on first use, so that a stream pays only for what it is sent. None if it is not kept."""
         if name in _WIDTHS and name not in self.tapes:
-            capacity = strangers_kept(self._options) if name == REFERENCES else SAMPLE_SIZE
-            self.tapes[name] = Tape(sys.maxsize if self.whole_file else capacity, (_WIDTHS[name],))
+            capacities = {
+                REFERENCES: strangers_kept(self._options),
+                RANKINGS: SAMPLE_SIZE,
+                REVIEWS: reviews.KEPT,
+            }
+            self.tapes[name] = Tape(sys.maxsize if self.whole_file else capacities[name], (_WIDTHS[name],))
         return self.tapes.get(name)
 
     def add_references(self, distances: np.ndarray) -> None:
-        self.add_rows(REFERENCES, np.column_stack([np.full(len(distances), self.distances.count), distances]))
+        self._add_rows(
+            REFERENCES, np.column_stack([np.full(len(distances), self.distances.count), distances])
+        )
 
     def add_rankings(self, best: np.ndarray, runners_up: np.ndarray) -> None:
         """This comes before `best` is added to the distances."""
         rows = np.full((len(best), _WIDTHS[RANKINGS]), np.nan)
         rows[:, 0], rows[:, 1] = self.distances.count + np.arange(len(best)), best
         rows[:, 2 : 2 + runners_up.shape[1]] = runners_up[:, :2]
-        self.add_rows(RANKINGS, rows)
+        self._add_rows(RANKINGS, rows)
 
-    def add_rows(self, name: str, rows: np.ndarray) -> None:
+    def add_review(self, review: Review, distance: float) -> None:
+        self._add_rows(REVIEWS, reviews.as_row(review, distance, self.distances.count))
+
+    def _add_rows(self, name: str, rows: np.ndarray) -> None:
         tape = self.tape(name)
         assert tape is not None
         tape.extend(rows)
 
-    def rows(self, name: str, start: int, stop: int) -> np.ndarray:
+    def _rows(self, name: str, start: int, stop: int) -> np.ndarray:
         """Those of a tape that came from one position to another."""
         if (tape := self.tapes.get(name)) is None:
             return np.zeros((0, _WIDTHS.get(name, 2)))
@@ -71,18 +82,21 @@ class History:
     def window(self, start: int, stop: int) -> np.ndarray:
         return self.distances.read(start, stop) if self.whole_file else self._sampler.between(start, stop)
 
-    def evidence(self, start: int, stop: int, regime_start: int, references_start: int) -> Evidence:
+    def evidence(self, start: int, stop: int, state: State) -> Evidence:
         is_present = stop == self.distances.count  # references that came after its last pair belong to it
         return Evidence(
             Sample.of(self.window(start, stop), self.whole_file),
             start,
             stop,
             self.whole_file,
-            regime_start,
-            self.rows(CROSS_PAIRS, regime_start, stop)[:, 1] if self.cross_pairs else NONE,
+            state.regime_start,
+            self._rows(CROSS_PAIRS, state.regime_start, stop)[:, 1] if self.cross_pairs else NONE,
             self.cross_pairs is not None and self.cross_pairs.anonymous,
-            self.rows(REFERENCES, references_start, stop + is_present),
-            self.rows(RANKINGS, start, stop)[:, 1:],
+            self._rows(REFERENCES, state.references_start, stop + is_present),
+            self._rows(RANKINGS, start, stop)[:, 1:],
+            reviews.current(
+                self._rows(REVIEWS, 0, self.distances.count + 1), state.cut, self._options.window
+            ),
         )
 
     @contextmanager

@@ -6,8 +6,9 @@ Format version 2. Every part is a version byte, a CRC-32 of the rest, and then M
     d17      page 17 of a tape, written once when it is full and tombstoned when it has left the tape
     d+3      the rows after the last full page, one piece per commit, in slots that are reused
 
-The tapes are d (distances), r (references), u (runners-up), n (cross pairs), e (recent embeddings) and s
-(their subjects). Pages and pieces say where they start, so a piece that a page has since covered is harmless.
+The tapes are d (distances), r (references), u (runners-up), v (reviews), n (cross pairs), e (recent
+embeddings) and s (their subjects). Pages and pieces say where they start, so a piece that a page has since
+covered does no harm.
 
 Parts of version 1 have no checksum, and may lie beside newer ones. Its tape n held the references too.
 """

@@ -10,7 +10,7 @@ from streamthresh.threshold.baseline import Baseline
 from streamthresh.threshold.evidence import Evidence
 from streamthresh.threshold.histogram import Histogram
 from streamthresh.threshold.mixture import Mixture, fit_mixture
-from streamthresh.updates import Estimated, Reason
+from streamthresh.updates import Basis, Estimated, Reason, ReviewPlan
 
 # Raise this with any change to the splitter's weights or to a rule. Only its own revision reads a `Memory`.
 REVISION = 2
@@ -53,6 +53,7 @@ class Terms(NamedTuple):
     options: Options
     in_force: float | None
     anchor: float | None
+    basis: Basis | None  # of the threshold in force
 
 
 class Findings(NamedTuple):
@@ -65,6 +66,8 @@ class Findings(NamedTuple):
     # These are functions, because a guard or a pin may put another threshold in force than the one found.
     rates: Rates | None = None
     too_loose: Callable[[float], bool] | None = None
+    basis: Basis = "data"
+    review_plan: ReviewPlan | None = None
 
 
 class Method(Protocol):

@@ -5,10 +5,23 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from streamthresh.options import Options
+from streamthresh.threshold.bounds import Audit
 from streamthresh.threshold.guards import guarded
 from streamthresh.threshold.method import REVISION, Findings
+from streamthresh.threshold.review_plan import even_plan
+from streamthresh.threshold.reviews import NO_REVIEWS, Reviews
 from streamthresh.threshold.state import State
-from streamthresh.updates import Basis, Component, Estimated, Reason, Status, StreamId, Update
+from streamthresh.updates import (
+    Basis,
+    Component,
+    Estimated,
+    Measured,
+    Reason,
+    ReviewPlan,
+    Status,
+    StreamId,
+    Update,
+)
 
 
 class Occasion(NamedTuple):
@@ -18,6 +31,7 @@ class Occasion(NamedTuple):
     ts: int | None
     drift: bool = False
     order: str | None = None
+    reviews: Reviews = NO_REVIEWS
 
 
 def publish(state: State, findings: Findings, occasion: Occasion, options: Options) -> State:
@@ -33,7 +47,7 @@ def publish(state: State, findings: Findings, occasion: Occasion, options: Optio
             True,
             Reason.LIMITED if threshold == state.threshold or options.promises_a_rate else None,
         )
-    basis: Basis | None = state.basis if findings.threshold is None else "data"
+    basis: Basis | None = state.basis if findings.threshold is None else findings.basis
     if limited:
         basis = "guard"
     elif threshold == options.anchor is not None:
@@ -73,12 +87,25 @@ def publish(state: State, findings: Findings, occasion: Occasion, options: Optio
         anchor=anchor,
         revision=REVISION,
         settings=options.summary,
+        measured=_measured(occasion.reviews, threshold, sign),
+        review_plan=_review_plan(findings, options.review_budget, sign),
     )
     return replace(state, latest=update)
 
 
 def _status(reason: Reason | None) -> Status:
     return "ok" if reason is None else "warming_up" if reason is Reason.TOO_FEW_PAIRS else "holding"
+
+
+def _measured(reviews: Reviews, threshold: float | None, sign: float) -> Measured | None:
+    return Audit(reviews).measured(threshold and sign * threshold) if reviews.size else None
+
+
+def _review_plan(findings: Findings, budget: float | None, sign: float) -> ReviewPlan | None:
+    if (plan := findings.review_plan) is None:
+        return None if budget is None else even_plan(budget)
+    way = int(sign)
+    return ReviewPlan(tuple(sign * edge for edge in plan.edges[::way]), plan.chances[::way])
 
 
 def _components(findings: Findings, sign: float) -> tuple[Component, ...]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamthresh.errors import InputError
 from streamthresh.options import Metric, Options
 from streamthresh.threshold.method import REVISION, Memory
+from streamthresh.threshold.reviews import Cut
 from streamthresh.updates import Basis, MatchWhen, Update
 
 Source = Literal["scores", "embeddings", "encoder"]
@@ -29,6 +30,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     emptied_at: int = 0  # the pair count at the last reset or expiry
     watched_since: int = 0
     references_start: int = 0  # the position at which the references last changed
+    cut: Cut | None = None  # when the last drift was noticed, or the last reset came
     memory: Memory = Memory()
 
     threshold: float | None = None  # the estimator's, which keeps working underneath a pin

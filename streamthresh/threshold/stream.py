@@ -17,16 +17,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamthresh.errors import Cause, Refusal
+from streamthresh.events import Review
 from streamthresh.options import Metric, Options
 from streamthresh.threshold import auto, drift, valley
 from streamthresh.threshold.evidence import LARGEST, Evidence
-from streamthresh.threshold.history import REFERENCES, History
+from streamthresh.threshold.history import REFERENCES, REVIEWS, History
 from streamthresh.threshold.method import Method, Terms
 from streamthresh.threshold.publishing import Occasion, publish
+from streamthresh.threshold.reviews import Cut
 from streamthresh.threshold.state import Source, State
 from streamthresh.updates import StreamId, Update
 
 _METHODS: dict[str, Method] = {"auto": auto, "valley": valley}
+_REVIEWS_PER_REFIT = 50
 
 
 class Pairs(NamedTuple):
@@ -89,7 +92,7 @@ class Stream:
 
     def add(self, pairs: Pairs, ts: int | None) -> Sequence[Update]:
         """Raises `Refusal` if the estimator fails."""
-        size, self._due = len(pairs.scores), self._next_stop()
+        size, self._due = len(pairs.scores), self.next_stop()
         if self.pairs_seen + size < self._due:
             self._record(pairs)
             return ()
@@ -101,16 +104,23 @@ class Stream:
                 self._record(pairs.part(part))
                 if (done := part.stop) <= size:
                     updates += self._step(ts)
-                    self._due = self._next_stop()
+                    self._due = self.next_stop()
         return updates
 
     def add_references(self, scores: np.ndarray) -> None:
         self.history.add_references(self.sign * scores)
 
+    def add_review(self, review: Review, score: float, ts: int | None) -> Sequence[Update]:
+        """Reviews have a pace of their own, so that a queue that is worked off at night counts by morning."""
+        with self._undone_on_error(1):
+            self.history.add_review(review, self.sign * score)
+            is_due = self.history.tapes[REVIEWS].count % _REVIEWS_PER_REFIT == 0
+            return (self.refit(ts),) if is_due and not self.history.whole_file else ()
+
     def refit(self, ts: int | None, drifted: bool = False, order: str | None = None) -> Update:
         evidence = self._evidence(self.pairs_seen)
         memory, findings = _METHODS[self.options.method].step(self.state.memory, evidence, self._terms())
-        occasion = Occasion(self.id, self.pairs_seen, evidence.size, ts, drifted, order)
+        occasion = Occasion(self.id, self.pairs_seen, evidence.size, ts, drifted, order, evidence.reviews)
         self.state = publish(replace(self.state, memory=memory), findings, occasion, self.options)
         assert self.state.latest is not None
         return self.state.latest
@@ -125,7 +135,8 @@ class Stream:
 
     def reset(self, ts: int | None = None) -> Update:
         self._empty()
-        self.state = self.state.afresh(vouched=self.state.basis == "anchor")
+        state = self.state.afresh(vouched=self.state.basis == "anchor")
+        self.state = replace(state, cut=Cut(self.pairs_seen, ts))
         return self.refit(ts, order="reset")
 
     def expire(self) -> None:
@@ -172,19 +183,20 @@ class Stream:
             history.add_rankings(self.sign * pairs.scores, self.sign * pairs.runners_up)
         history.distances.extend(self.sign * pairs.scores)
 
-    def _next_stop(self) -> int:
+    def next_stop(self) -> int:
+        """The pair count at which the stream next does anything but record."""
         if self.history.whole_file:
             return sys.maxsize
         count, refit_every = self.pairs_seen, self.options.refit_every
         return count + min(drift.CHECK_EVERY - count % drift.CHECK_EVERY, refit_every - count % refit_every)
 
     def _step(self, ts: int | None) -> Sequence[Update]:
-        drifted = self.pairs_seen % drift.CHECK_EVERY == 0 and self._cut_on_drift()
+        drifted = self.pairs_seen % drift.CHECK_EVERY == 0 and self._cut_on_drift(ts)
         return (
             (self.refit(ts, drifted),) if drifted or self.pairs_seen % self.options.refit_every == 0 else ()
         )
 
-    def _cut_on_drift(self) -> bool:
+    def _cut_on_drift(self, ts: int | None) -> bool:
         position, of_references = self._change_in_pairs(), self._change_in_references()
         if of_references is not None:
             position = max(position or self.state.watched_since, of_references)
@@ -192,9 +204,12 @@ class Stream:
             return False
         self._conclude(position, drifted=True)
         self._watch = None
-        references_start = of_references or self.state.references_start
         self.state = replace(
-            self.state, regime_start=position, watched_since=position, references_start=references_start
+            self.state,
+            regime_start=position,
+            watched_since=position,
+            references_start=of_references or self.state.references_start,
+            cut=Cut(self.pairs_seen, ts),
         )
         return True
 
@@ -229,14 +244,12 @@ class Stream:
         )
 
     def _evidence(self, stop: int) -> Evidence:
-        state = self.state
-        return self.history.evidence(
-            self._window_start(stop), stop, state.regime_start, state.references_start
-        )
+        return self.history.evidence(self._window_start(stop), stop, self.state)
 
     def _terms(self) -> Terms:
         thresholds = (self.state.threshold, self.options.anchor)
-        return Terms(self.options, *(None if each is None else self.sign * each for each in thresholds))
+        in_force, anchor = (None if each is None else self.sign * each for each in thresholds)
+        return Terms(self.options, in_force, anchor, self.state.basis)
 
     @contextmanager
     def _undone_on_error(self, pairs: int) -> Iterator[None]:

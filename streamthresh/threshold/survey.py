@@ -14,6 +14,7 @@ from streamthresh.threshold.features import EDGES, Hints, features
 from streamthresh.threshold.histogram import histogram
 from streamthresh.threshold.method import Memory
 from streamthresh.threshold.reading import Reading
+from streamthresh.threshold.sharpening import sharpened
 from streamthresh.threshold.splitter import split
 
 # In units of `noise`. Two samples of one population stay under the first 99 times in 100.
@@ -31,6 +32,7 @@ class Change(Enum):
 class Survey(NamedTuple):
     reading: Reading
     change: Change
+    label_free_share: float
     strangers: Sample
     crossed: bool  # some of the strangers are cross pairs
     backwards: bool  # the references are nearer than the traffic
@@ -57,13 +59,16 @@ def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory
         )
         reading = Reading(binned, hints, split(*features(binned, mixture, hints)))
         backwards = _is_backwards(reading, references)
-        return Survey(reading, _what_changed(reading), strangers, len(cross_pairs) > 0, backwards)
+        change, crossed = _what_changed(reading), len(cross_pairs) > 0
+        return Survey(reading, change, reading.split.share, strangers, crossed, backwards)
 
     # Older references still show what strangers look like, provided that the classes are the same.
     fresh = evidence.references_since(max(evidence.regime_start, memory.classes_since))
     found, kept = read(fresh), evidence.references_since(memory.classes_since)
     if len(kept) > len(fresh) and found.change is not Change.CLASSES:
         found = read(kept)._replace(change=found.change)
+    if evidence.reviews.size:
+        found = found._replace(reading=sharpened(found.reading, evidence.reviews))
     return memory, found
 
 
