@@ -27,6 +27,7 @@ class Reason(StrEnum):
     TRAFFIC_UNKNOWN = "traffic_unknown"
     TOO_FEW_REVIEWS = "too_few_reviews"
     LIMITED = "limited"
+    UNLIKE_POOL = "unlike_pool"
 
 
 class Explanation(NamedTuple):
@@ -68,6 +69,9 @@ EXPLANATIONS: dict[str, Explanation] = {
     ),
     Reason.LIMITED: Explanation(
         "a bound keeps the threshold looser than the data allow", "Check --min-threshold and --max-threshold."
+    ),
+    Reason.UNLIKE_POOL: Explanation(
+        "this key's scores are unlike its pool's", "Look at this camera, or take the key out of the pool."
     ),
 }
 
@@ -133,6 +137,13 @@ class ReviewPlan(msgspec.Struct, frozen=True):
         return self.chances[bisect_right(self.edges, score)]
 
 
+class Overruled(msgspec.Struct, frozen=True):
+    """Running counts of the pairs that the anchor would have decided the other way."""
+
+    accepted: int = 0
+    rejected: int = 0
+
+
 class Component(msgspec.Struct, frozen=True):
     """One Gaussian of the fitted mixture, in the stream's own units."""
 
@@ -168,10 +179,14 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
     components: tuple[Component, ...] = ()
     # The operator's order that caused this update, if one did.
     order: str | None = None
+    # Who says that they gave that order, or the pin in force, and why.
+    order_by: str | None = None
+    order_reason: str | None = None
     # Why the threshold is what it is: a `Basis`, or a word of a later release.
     basis: str | None = None
     # What has become of the anchor, if there is one: kept, doubted or dropped.
     anchor: str | None = None
+    overruled: Overruled | None = None
     # The revision of the estimator's weights and rules, and those of its options that are not the defaults.
     revision: int = 1
     settings: str = ""

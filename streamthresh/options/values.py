@@ -1,14 +1,13 @@
-"""The estimator's options, and their overrides per key and model."""
+"""The options of one stream, and the checks on them."""
 
 import math
-from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec.structs import astuple
 
 from streamthresh.errors import InputError
-from streamthresh.updates import MatchWhen, StreamId
+from streamthresh.updates import MatchWhen
 
 Method = Literal["auto", "valley"]
 Metric = Literal["euclidean", "sqeuclidean", "cosine"]
@@ -136,69 +135,3 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             return msgspec.convert(msgspec.structs.asdict(self) | changes, Options)
         except msgspec.ValidationError as error:
             raise InputError(str(error)) from None
-
-
-class Override(msgspec.Struct, frozen=True):
-    """Other options for the streams of one key, of one model, or of both."""
-
-    key: str | None
-    model: str | None
-    changes: Mapping[str, Any]
-
-    def covers(self, stream: StreamId) -> bool:
-        return self.key in (None, stream.key) and self.model in (None, stream.model)
-
-
-class Settings(msgspec.Struct, frozen=True):
-    """Options for all streams. A model's override beats the defaults, a key's beats it, and both beat all."""
-
-    defaults: Options = Options()
-    overrides: tuple[Override, ...] = ()
-
-    @classmethod
-    def from_tables(cls, defaults: Options, tables: Iterable[Mapping[str, Any]]) -> "Settings":
-        """Reads `[[override]]` tables, and checks now every combination that a stream could meet later."""
-        overrides = sorted(
-            map(_read_override, tables), key=lambda o: (o.key is not None, o.model is not None)
-        )
-        settings = cls(defaults, tuple(overrides))
-        keys = {"", *(o.key for o in overrides if o.key is not None)}
-        for stream in (
-            StreamId(key, model) for key in keys for model in {None, *(o.model for o in overrides)}
-        ):
-            try:
-                settings.for_stream(stream)
-            except InputError as error:
-                raise InputError(f"[[override]] for {stream.record_key!r}: {error}") from None
-        return settings
-
-    def for_stream(self, stream: StreamId) -> Options:
-        changes = {
-            name: value for o in self.overrides if o.covers(stream) for name, value in o.changes.items()
-        }
-        return self.defaults.replace(**changes) if changes else self.defaults
-
-    def anchors_model(self, stream: StreamId) -> bool:
-        """Whether an override names this stream's model, and gives it an anchor."""
-        return any(o.model and "anchor" in o.changes and o.covers(stream) for o in self.overrides)
-
-    def replace(self, **changes: Any) -> "Settings":
-        """These settings with some options changed for every stream, overridden or not."""
-        overrides = tuple(
-            Override(
-                o.key, o.model, {name: value for name, value in o.changes.items() if name not in changes}
-            )
-            for o in self.overrides
-        )
-        return Settings(self.defaults.replace(**changes), overrides)
-
-
-def _read_override(table: Mapping[str, Any]) -> Override:
-    changes = {name.replace("-", "_"): value for name, value in table.items()}
-    key, model = changes.pop("key", None), changes.pop("model", None)
-    names = [name for name in (key, model) if name is not None]
-    _require(
-        bool(names) and all(isinstance(name, str) and name for name in names),
-        "each [[override]] needs a key, a model or both, as text",
-    )
-    return Override(key, model, changes)
