@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from streamthresh.display.words import number, percent
 from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
-from streamthresh.evaluate.summary import number, percent, standing, tally_of_statuses
+from streamthresh.evaluate.summary import standing, tally_of_statuses
 from streamthresh.evaluate.verdict import asked_fmr, comparable, exceeds, gain, loss_for
 from streamthresh.files.text import counted
 

@@ -1,22 +1,22 @@
 """Writes an evaluation as one self-contained web page."""
 
 import base64
-import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 
 from streamthresh import __version__
+from streamthresh.display.pages import templates
+from streamthresh.display.words import stream_name
 from streamthresh.evaluate import plots
 from streamthresh.evaluate.evaluation import Result
 from streamthresh.evaluate.figures import Errors, Figures, Mode, StreamFigures
 from streamthresh.evaluate.ledger import Ledger
 from streamthresh.evaluate.sample import labelled
-from streamthresh.evaluate.summary import explained, number, percent, standing, status_word, stream_name
+from streamthresh.evaluate.summary import explained, standing, status_word
 from streamthresh.evaluate.verdict import comparable, gain, loss_for
 from streamthresh.files.opening import open_output
 from streamthresh.files.text import counted, printable
@@ -73,7 +73,8 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
     drawn = drawn[: max(DRAWN_STREAMS, len(keys))]
     headline, details = figures.answer.split("\n")
 
-    page = _template().render(
+    template = templates(__package__, "", explained, standing, _data_url).get_template("report.html.j2")
+    page = template.render(
         title=printable(title),
         version=__version__,
         figures=figures,
@@ -92,30 +93,8 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
         file.write(page.encode())
 
 
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (counted, explained, number, percent, standing, _data_url, _utc, _with_code)
-    environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
-    return environment.get_template("report.html.j2")
-
-
 def _data_url(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-
-
-def _utc(ts: int) -> str:
-    return str(np.datetime64(ts // 1000, "s")).replace("T", " ") + " UTC"
-
-
-def _with_code(text: str) -> list[str]:
-    """Prose and code, such as a flag, by turns."""
-    return [part.strip("`") for part in re.split(r"(--[a-z][a-z-]*|`[a-z_ ]+`)", text)]
 
 
 def _id(stream: StreamFigures) -> StreamId:

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from streamthresh.files.text import counted, printable, quoted
+from streamthresh.display.words import number, stream_name
+from streamthresh.files.text import counted, quoted
 from streamthresh.threshold.false_matches import FEWEST_FALSE_MATCHES
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import EXPLANATIONS, Reason, StreamId, Update
@@ -17,24 +18,6 @@ _ANCHOR_FATES = {
     "dropped": "The anchor was dropped{}: the scores call for another threshold.",
     "doubted": "The anchor is doubted{}: the scores speak against it, but support no other threshold.",
 }
-
-
-def number(value: float | None) -> str:
-    return "none" if value is None else f"{value:.6g}"
-
-
-def percent(rate: float | None) -> str:
-    """
-    >>> [percent(rate) for rate in (0.12345, 0.0123, 0.0000123, 0.99987, 0)]
-    ['12.3%', '1.23%', '0.0012%', '99.99%', '0%']
-    """
-    if rate is None:
-        return "unknown"
-    if (rest := min(rate, 1 - rate)) < 1e-12:
-        return f"{abs(rate):.0%}"
-    if rate > 0.5:
-        return f"{rate:.{max(1, -2 - math.floor(math.log10(rest)))}%}"
-    return f"{rate:.{1 if rate >= 0.09995 else max(2, -1 - math.floor(math.log10(rate)))}%}"
 
 
 def standing(update: Update | None) -> str:
@@ -128,7 +111,3 @@ def status_word(update: Update | None) -> str:
 
 def tally_of_statuses(updates: Iterable[Update | None]) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in Counter(map(status_word, updates)).most_common())
-
-
-def stream_name(stream: StreamId) -> str:
-    return " \N{MIDDLE DOT} ".join(printable(part, 80) for part in stream if part is not None)

@@ -1,0 +1,1 @@
+"""The words and the look that the report and the fleet's page share."""
