@@ -1,10 +1,13 @@
 """A real Apache Kafka for tests and benchmarks, started through deploy/local-kafka."""
 
+import os
 import random
+import signal
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -14,16 +17,15 @@ from streamthresh.kafka.cluster import Cluster, Unreachable
 SCRIPT = Path(__file__).parents[1] / "deploy" / "local-kafka"
 
 
-def free_port():
-    """A free port below the ephemeral range, so that no client takes it while its server restarts."""
+def free_port(count=1):
+    """The first of some free ports below the ephemeral range, so that no client takes one in a restart."""
     while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+        first = random.SystemRandom().randrange(20_000, 32_000)
+        with suppress(OSError):
+            for port in range(first, first + count):
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", port))
+            return first
 
 
 def wait_until(condition, what="a condition", timeout=120):
@@ -41,11 +43,17 @@ class Broker:
 
     `properties` are broker properties. `listeners` maps the name of an extra listener to its
     security protocol; each gets a port in `ports`. `scram_users` maps names to passwords.
+    `node` is its number among three, and the first of their six ports.
     """
 
-    def __init__(self, properties=None, listeners=None, scram_users=None):
+    def __init__(self, properties=None, listeners=None, scram_users=None, node=None):
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
         self.ports = {name: free_port() for name in protocols}
+        first_port, controller_port, which = self.ports["PLAINTEXT"], self.ports["CONTROLLER"], []
+        if node:
+            number, first_port = node
+            controller_port, which = first_port + 3, ["--brokers", "3", "--node", str(number)]
+            self.ports = {"PLAINTEXT": first_port + number - 1}
         self.servers = f"127.0.0.1:{self.ports['PLAINTEXT']}"
         self.cluster = Cluster(self.servers, connect_timeout=60)
         self._folder = tempfile.TemporaryDirectory(prefix="kafka-")
@@ -56,8 +64,8 @@ class Broker:
         if listeners:
             properties["listeners"] = ",".join(f"{n}://127.0.0.1:{p}" for n, p in self.ports.items())
             properties["listener.security.protocol.map"] = ",".join(map(":".join, protocols.items()))
-        self._command = [SCRIPT, str(self.ports["PLAINTEXT"]), "--data", Path(self._folder.name, "data")]
-        self._command += ["--controller-port", str(self.ports["CONTROLLER"])]
+        self._command = [SCRIPT, str(first_port), *which, "--data", Path(self._folder.name, "data")]
+        self._command += ["--controller-port", str(controller_port)]
         for name, value in properties.items():
             self._command += ["--set", f"{name}={value}"]
         for name, password in (scram_users or {}).items():
@@ -67,10 +75,23 @@ class Broker:
 
     def start(self):
         """Start the broker, and return once it answers. The first start ever downloads Kafka."""
+        self.launch()
+        return self.await_answer()
+
+    def launch(self):
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
+
+    def await_answer(self):
         wait_until(self._answers, "the broker to start", timeout=500)
         return self
+
+    def kill(self):
+        if self._process is not None:
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(self._process.pid).children():
+                    child.kill()
+        self.stop()
 
     def stop(self):
         if self._process is not None:
@@ -84,15 +105,38 @@ class Broker:
         (java,) = psutil.Process(self._process.pid).children()
         return java.pid
 
+    def segments(self, topic):
+        return list(Path(self._folder.name).glob(f"data/{topic}-*/*.log"))
+
     def bytes_on_disk(self, topic):
-        return sum(file.stat().st_size for file in Path(self._folder.name).glob(f"data/{topic}-*/*.log"))
+        return sum(file.stat().st_size for file in self.segments(topic))
+
+    @contextmanager
+    def frozen(self):
+        os.kill(pid := self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    @contextmanager
+    def killed(self):
+        self.kill()
+        yield
+        self.start()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        yield
+        self.start()
 
     def restart(self):
         self.stop()
         self.start()
 
     def close(self):
-        self.stop()
+        self.kill()
         self._folder.cleanup()
 
     def __enter__(self):
@@ -114,3 +158,54 @@ class Broker:
         except (ConnectionError, Unreachable):
             return False
         return True
+
+
+class ThreeBrokers:
+    """A cluster that fails over within a few seconds. `nodes` maps each broker's id to its `Broker`."""
+
+    def __init__(self):
+        properties = {
+            "auto.create.topics.enable": "false",
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+            "leader.imbalance.check.interval.seconds": 5,
+        }
+        first_port = free_port(6)
+        self.nodes = {number: Broker(properties, node=(number, first_port)) for number in (1, 2, 3)}
+        self.servers = ",".join(node.servers for node in self.nodes.values())
+        self.cluster = Cluster(self.servers, connect_timeout=60)
+
+    def partitions(self):
+        """Every partition's description, those of Kafka's own topics too."""
+        with self.cluster.admin() as admin:
+            return [each for topic in self.cluster.ask(admin.describe_topics) for each in topic["partitions"]]
+
+    def await_failover(self, number):
+        def has_moved():
+            return not {each["leader_id"] for each in self.partitions()} & {number, -1}
+
+        wait_until(has_moved, f"broker {number}'s partitions to get new leaders")
+
+    def await_full_strength(self):
+        def are_in_sync():
+            time.sleep(0.25)
+            return all(len(each["isr_nodes"]) == len(each["replica_nodes"]) for each in self.partitions())
+
+        wait_until(are_in_sync, "all replicas to be in sync", timeout=240)
+
+    def __enter__(self):
+        try:
+            for node in self.nodes.values():
+                node.launch()
+            for node in self.nodes.values():
+                node.await_answer()
+            with self.cluster.admin() as admin:
+                wait_until(lambda: len(self.cluster.ask(admin.describe_cluster)["brokers"]) == 3, "3 brokers")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            node.close()
