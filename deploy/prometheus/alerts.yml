@@ -35,6 +35,12 @@ groups:
         annotations:
           summary: Over 1% of the records are refused as {{ $labels.cause }}.
 
+      - alert: StreamthreshEstimatorFailing
+        expr: increase(streamthresh_refused_total{cause="estimator_failed"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The estimator raised an error, and an event was set aside.
+
       - alert: StreamthreshRecordsAgedOut
         # Not increase(): the counter can rise at the start, before the first scrape.
         expr: |

@@ -20,11 +20,12 @@ _CONNECTION: dict[str, dict[str, Any]] = {
     "ssl_key_file": {"type": _FILE, "help": "PEM key of that certificate."},
     "ssl_key_password_file": {"type": _FILE, "help": f"Holds the key's password; or set {SSL_KEY_PASSWORD}."},
     "sasl_mechanism": {
-        "type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]),
+        "type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]),
         "help": "Log in with SASL.",
     },
     "sasl_username": {"metavar": "NAME", "help": "The SASL user."},
     "sasl_password_file": {"type": _FILE, "help": f"Holds the SASL password; or set {SASL_PASSWORD}."},
+    "sasl_token_file": {"type": _FILE, "help": "Holds the OAUTHBEARER token; read at every login."},
     "connect_timeout": {
         "type": click.FloatRange(0, 3600, min_open=True),
         "default": 20.0,
@@ -33,6 +34,14 @@ _CONNECTION: dict[str, dict[str, Any]] = {
         "help": "How long to wait for a broker's first answer.",
     },
 }
+
+partitioner_option = click.option(
+    "--partitioner",
+    type=click.Choice(["murmur2", "crc32"]),
+    default="murmur2",
+    show_default=True,
+    help="How senders place keys: murmur2 is Java's and kafka-python's way, crc32 is librdkafka's.",
+)
 
 
 def kafka_options(command: Callback) -> Callback:

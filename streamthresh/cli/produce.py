@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamthresh.cli.file_options import file_options
-from streamthresh.cli.kafka_options import kafka_options
+from streamthresh.cli.kafka_options import kafka_options, partitioner_option
 from streamthresh.cli.settings import Command
 from streamthresh.errors import InputError
 
@@ -29,9 +29,10 @@ Examples:
 )
 @click.option("--binary", is_flag=True, help="Send events as MessagePack, with arrays as raw bytes.")
 @click.option("--key", default="default", show_default=True, help="The key of events that have none.")
+@partitioner_option
 @file_options
 @kafka_options
-def produce(source: Source, cluster: Cluster, topic: str, rate: float | None, binary: bool, key: str) -> None:
+def produce(source: Source, cluster: Cluster, topic: str, **sending: Any) -> None:
     """Send FILE to a topic: one record per event or row, keyed by the event's key.
 
     A recording is sent as it was recorded, with its keys, partitions, headers and timestamps.
@@ -42,7 +43,7 @@ def produce(source: Source, cluster: Cluster, topic: str, rate: float | None, bi
 
     with progress_bar() as bar:
         rows = source.rows(None, bar)
-        sender = RowSender(cluster, topic, source.bad_rows, binary=binary, key=key, rate=rate)
+        sender = RowSender(cluster, topic, source.bad_rows, **sending)
         with closing(sender):
             try:
                 for row in rows:

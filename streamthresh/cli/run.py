@@ -14,15 +14,15 @@ import click
 
 from streamthresh.cli.encoder_options import encoder_options
 from streamthresh.cli.estimator_options import estimator_options
-from streamthresh.cli.kafka_options import Callback, kafka_options
+from streamthresh.cli.kafka_options import Callback, kafka_options, partitioner_option
 from streamthresh.cli.settings import Command
 from streamthresh.errors import InputError
 from streamthresh.options import Settings
 
 if TYPE_CHECKING:
     from streamthresh.daemon import Daemon
+    from streamthresh.embedding import PairEncoder
     from streamthresh.kafka.cluster import Cluster
-    from streamthresh.pipeline import PairEncoder
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +65,15 @@ def _number(
 )
 @click.option("--decisions-topic", metavar="TOPIC", help="Also publish each pair's verdict here.")
 @click.option("--repartition", is_flag=True, help="Take any record in any partition, and route it by key.")
-@click.option(
-    "--partitioner",
-    type=click.Choice(["murmur2", "crc32"]),
-    default="murmur2",
-    show_default=True,
-    help="How senders place keys: murmur2 is Java's and kafka-python's way, crc32 is librdkafka's.",
+@partitioner_option
+@_number(
+    "--replication-factor",
+    click.IntRange(1, 32767),
+    None,
+    "N",
+    "For the topics that the daemon creates.  [default: the input's]",
 )
+@click.option("--start-afresh", is_flag=True, help="Where the changelog was lost, go on without its state.")
 @_number("--max-streams", click.IntRange(1), 10_000, "N", "The most streams in one partition.")
 @_number(
     "--expire-idle-after",
@@ -80,6 +82,7 @@ def _number(
     "SECONDS",
     "Drop a quiet stream's window, by record time.",
 )
+@click.option("--forget-idle", is_flag=True, help="With --expire-idle-after: erase the whole stream.")
 @_number("--commit-interval-ms", click.IntRange(1, 60_000), 100, "MS", "The time between transactions.")
 @_number("--commit-timeout", click.IntRange(1, 3600), 60, "SECONDS", "Exit if a commit hangs this long.")
 @_number(

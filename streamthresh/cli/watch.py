@@ -6,8 +6,9 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -41,13 +42,27 @@ def watch(cluster: Cluster, topic: str, keys: tuple[str, ...], until_end: bool) 
     """
     # End on SIGTERM as on Ctrl-C, so that the terminal gets its cursor back.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), closing(_open(cluster, topic, wait=not until_end)) as feed:
-        polls: Iterable[Iterable[Change]] = [feed.backlog()] if until_end else iter(feed.poll, None)
-        wanted = ((change for change in poll if not keys or change.stream.key in keys) for poll in polls)
+    with suppress(KeyboardInterrupt), closing(_polls(cluster, topic, until_end)) as polls:
+        opened = chain([next(polls)], polls)  # an error or a wait comes before the table takes the screen
+        wanted = ((change for change in poll if not keys or change.stream.key in keys) for poll in opened)
         if sys.stdout.isatty():
             _show_table(wanted, topic, crop=not until_end)
         else:
             _write_lines(wanted)
+
+
+def _polls(cluster: Cluster, topic: str, until_end: bool) -> Generator[Iterable[Change], None, None]:
+    from streamthresh.kafka.feed import TopicMadeAnew
+
+    while True:
+        with closing(_open(cluster, topic, wait=not until_end)) as feed:
+            if until_end:
+                yield feed.backlog()
+                return
+            try:
+                yield from iter(feed.poll, None)
+            except TopicMadeAnew as news:
+                log.warning("%s; reading it from its start", news)
 
 
 def _open(cluster: Cluster, topic: str, *, wait: bool) -> Feed:

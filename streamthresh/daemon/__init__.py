@@ -3,8 +3,10 @@
 thread, loop     start and stop; poll, count, commit
 group, intake    which partitions are ours; their records as events (singles: the short cut)
 task             one partition's streams, and what its next transaction will hold
-commit           the order of a transaction's steps
+holdings         the tasks that are served, and those on their way
+commit, budget   the order of a transaction's steps; its size
 recovery         a task rebuilt from the changelog
+topics, lookout  the topics made and checked; watched for changes
 """
 
 from streamthresh.daemon.config import DaemonConfig

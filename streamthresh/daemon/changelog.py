@@ -30,6 +30,11 @@ class Checkpoint(_Versioned):
     # The next offset of each source topic. Kafka drops an empty group's own offsets after a week.
     offsets: dict[str, int]
     idle_clock: int | None = None
+    # The first release wrote none of the rest.
+    idle_leap: int | None = None
+    idle_furthest: int | None = None
+    topic_ids: dict[str, str | None] = {}  # a topic that is made anew gets another
+    streams: int | None = None  # how many the partition holds, to notice that some are missing
 
 
 def part_key(stream: StreamId, part: str) -> bytes:

@@ -2,11 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 from streamthresh.errors import InputError
-
-Partitioner = Literal["murmur2", "crc32"]
+from streamthresh.kafka.partitioners import Partitioner
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
@@ -50,13 +48,18 @@ class DaemonConfig:
     decisions_topic: str | None = None
     repartition: bool = False
     partitioner: Partitioner = "murmur2"
+    replication_factor: int | None = None
+    start_afresh: bool = False
     max_streams: int = 10_000
     expire_idle_after: float | None = None
+    forget_idle: bool = False
     commit_interval: float = 0.1
     commit_timeout: float = 60.0
     session_timeout: float = 10.0
 
     def __post_init__(self) -> None:
+        if self.forget_idle and self.expire_idle_after is None:
+            raise InputError("--forget-idle needs --expire-idle-after")
         names = [self.input_topic, *self.own_topics]
         for name in names:
             if not _TOPIC_NAME.fullmatch(name):

@@ -6,6 +6,7 @@ from streamthresh.daemon import routing
 from streamthresh.daemon.outbox import Message
 from streamthresh.daemon.topics import Layout
 from streamthresh.errors import Refusal
+from streamthresh.kafka.batches import is_stand_in
 
 _MESSAGE_LENGTH = 500
 
@@ -23,7 +24,7 @@ def dead_letter(record: ConsumerRecord, refusal: Refusal, layout: Layout) -> Mes
         "message": str(refusal)[:_MESSAGE_LENGTH],
     }
     headers = [(f"streamthresh.{name}", str(note).encode(errors="replace")) for name, note in notes.items()]
-    if config.dead_letter_payload:
+    if config.dead_letter_payload and not is_stand_in(record):
         own_headers = routing.sendable(record.headers[:-1] if passport else record.headers)
         # kafka-python will not write a record that has neither key nor value.
         key = b"" if record.key is None and record.value is None else record.key

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
+from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.structs import ConsumerGroupMetadata, MemberState
 
-from streamthresh.daemon.topics import Layout
-from streamthresh.kafka.cluster import Cluster, Unreachable
+from streamthresh.daemon.outbox import Claim
+from streamthresh.daemon.topics import Layout, TopicsChanged
+from streamthresh.kafka.cluster import Cluster
+
+_FEW_RECORDS = 100
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -22,16 +25,17 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         config = layout.config
         self._layout = layout
         self._before_rejoin = before_rejoin
+        self._topic_ids = {topic: layout.topic_ids[topic] for topic in config.sources}
         # Taken with the assignment, never later. After an eviction kafka-python reports generation -1,
         # and the broker lets a commit with that through unchecked.
         self.membership: ConsumerGroupMetadata | None = None
-        self.consumer: KafkaConsumer = cluster.consumer(
+        self.consumer = cluster.consumer(
             group_id=config.group,
             partition_assignment_strategy=[_assignor(layout)],
             auto_offset_reset="none",
             session_timeout_ms=int(config.session_timeout * 1000),
             heartbeat_interval_ms=int(min(config.session_timeout / 4, 1) * 1000),
-            # Each poll takes all that was fetched, and the next fetch is on its way while we work.
+            # A poll takes all that was fetched, as a rule, and the next fetch is on its way while we work.
             max_poll_records=1 << 30,
             fetch_max_bytes=4 << 20,
             # A fetch from idle partitions holds up all others to its broker, so it must not wait long.
@@ -42,8 +46,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self.membership = None
-        # Else a join that new metadata caused is forgotten if a poll times out halfway, and never ends.
-        self.consumer._coordinator.request_rejoin()
+        self.consumer.insist_on_joining()
         self._before_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
@@ -60,22 +63,36 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         # kafka-python throws away a join that completes between two polls, so these leave no gap.
         while self.membership is None and may_wait():
             fetched = self.consumer.poll(timeout_ms=500)
+        for topic, known in self._topic_ids.items():
+            # These records may be from a new topic, at the old one's offsets.
+            if (current := self.consumer.topic_id(topic)) not in (None, known):
+                self._topic_ids[topic] = current
+                raise TopicsChanged(f"{topic!r} was made anew")
         return list(fetched.values())
+
+    def is_behind(self, records: list[ConsumerRecord]) -> bool:
+        """Whether more than as many again wait behind these."""
+        last = records[-1]
+        end = self.consumer.highwater(TopicPartition(last.topic, last.partition)) or 0
+        return bool(end - last.offset > max(len(records), _FEW_RECORDS))
 
     def partitions(self) -> set[int]:
         assigned = self.consumer.assignment()
         partitions = {source.partition for source in assigned}
         if assigned != set(self.sources(partitions)):
-            raise Unreachable("the group's topics do not have the same partitions")
+            raise TopicsChanged("the group's topics do not have the same partitions")
         return partitions
 
     def sources(self, partitions: Iterable[int]) -> list[TopicPartition]:
         return [TopicPartition(topic, p) for p in partitions for topic in self._layout.config.sources]
 
-    def committed(self, source: TopicPartition, seconds: float) -> int | None:
+    def committed(self, source: TopicPartition, seconds: float) -> Claim | None:
         """The group's offset, once no open transaction can still move it."""
-        offset: int | None = self.consumer.committed(source, timeout_ms=int(seconds * 1000))
-        return offset
+        found = self.consumer.committed(source, metadata=True, timeout_ms=int(seconds * 1000))
+        return None if found is None else Claim(found.offset, found.metadata or "")
+
+    def pause(self) -> None:
+        self.consumer.pause(*self.consumer.assignment())
 
     def resume(self, offsets: Mapping[TopicPartition, int]) -> None:
         for source, offset in offsets.items():

@@ -2,16 +2,32 @@
 
 import time
 
+_HANGING_SECONDS = 5.0
+
 
 class Health:
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._beaten = time.monotonic()
-        self.ready = False  # in the group, with every partition restored, and in reach of the brokers
-        self.committing = False
+        self.serving = False  # in the group, with every partition restored
+        self.in_reach = True
+        self.commit_started: float | None = None
 
     def beat(self, ready: bool) -> None:
-        self._beaten, self.ready = time.monotonic(), ready
+        self._beaten, self.serving = time.monotonic(), ready
+
+    @property
+    def committing(self) -> bool:
+        return self.commit_started is not None
+
+    @property
+    def seconds_committing(self) -> float:
+        started = self.commit_started
+        return 0 if started is None else time.monotonic() - started
+
+    @property
+    def ready(self) -> bool:
+        return self.serving and self.in_reach and self.seconds_committing < _HANGING_SECONDS
 
     @property
     def seconds_since_beat(self) -> float:

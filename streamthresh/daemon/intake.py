@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,14 +11,16 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from streamthresh.daemon import routing
 from streamthresh.daemon.topics import Layout
+from streamthresh.embedding import PairEncoder, embed
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import Event
-from streamthresh.pipeline import PairEncoder, embed
+from streamthresh.kafka import batches
 from streamthresh.records import read_record
 
 # Work comes in runs of about this size, so that a large poll delays neither a commit nor a stop.
 _RUN_BYTES = 1 << 20
 _RUN_RECORDS = 2000
+_RUN_SECONDS = 0.25
 
 
 class Run(NamedTuple):
@@ -27,12 +30,25 @@ class Run(NamedTuple):
     events: Callable[[], list[Event | Refusal]]
 
 
-def runs(records: list[ConsumerRecord]) -> Iterator[list[ConsumerRecord]]:
-    """Cuts up one partition's share of a poll."""
-    start = 0
-    while run := records[start : start + _RUN_RECORDS]:
+@dataclass
+class RunSize:
+    records: int = _RUN_RECORDS
+    bytes: float = _RUN_BYTES
+
+    def learn(self, records: int, seconds: float) -> None:
+        """An encoder may take microseconds for a record or seconds, so its runs are sized by time."""
+        if seconds > 4 * _RUN_SECONDS:
+            self.records = max(records // 2, 1)
+        elif seconds < _RUN_SECONDS and records == self.records:
+            self.records = min(2 * records, _RUN_RECORDS)
+
+
+def runs(records: list[ConsumerRecord], size: RunSize | None = None) -> Iterator[list[ConsumerRecord]]:
+    """Cuts up one partition's share of a poll. `size` may change between two runs."""
+    start, size = 0, size or RunSize()
+    while run := records[start : start + size.records]:
         ends = list(accumulate(map(attrgetter("serialized_value_size"), run)))
-        del run[bisect_left(ends, _RUN_BYTES) + 1 :]
+        del run[bisect_left(ends, min(size.bytes, _RUN_BYTES)) + 1 :]
         start += len(run)
         yield run
 
@@ -45,6 +61,8 @@ def start_reading(records: list[ConsumerRecord], layout: Layout, encoder: PairEn
 
 
 def read(record: ConsumerRecord, layout: Layout) -> Event | Refusal:
+    if batches.is_stand_in(record):
+        return Refusal(Cause.TOO_LARGE, batches.TOO_LARGE)
     try:
         if record.topic != layout.config.input_topic:
             return routing.unwrap(record)

@@ -1,38 +1,49 @@
 """Poll, count, commit.
 
 Three things overlap with the counting: the next fetch, the device's work on the next run of records, and
-the last transaction. A task is therefore ahead of Kafka, and after a failed commit all are thrown away.
+the last transaction. A task is therefore ahead of Kafka. After a failed commit it sends the same again, or
+is thrown away if another instance has taken its place meanwhile.
 """
 
 import logging
+import math
+import threading
 import time
-from collections.abc import Callable
-from itertools import chain
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from operator import attrgetter
 
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
-from kafka.structs import ConsumerGroupMetadata
+from kafka.errors import OffsetOutOfRangeError
 
+from streamthresh.daemon.budget import Budget
 from streamthresh.daemon.commit import CommitFailed, Committer
 from streamthresh.daemon.group import Group
-from streamthresh.daemon.intake import Run, runs, start_reading
+from streamthresh.daemon.holdings import Holdings
+from streamthresh.daemon.intake import Run, RunSize, runs, start_reading
+from streamthresh.daemon.lookout import Lookout
 from streamthresh.daemon.metrics import Metrics
-from streamthresh.daemon.outbox import Outbox
+from streamthresh.daemon.outbox import STAMP_PREFIX, Outbox
 from streamthresh.daemon.recovery import Recovery
 from streamthresh.daemon.singles import read_singles
 from streamthresh.daemon.task import Task
+from streamthresh.daemon.topics import TopicsChanged, describe, prepare_topics
+from streamthresh.embedding import PairEncoder
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import ClusterError
-from streamthresh.pipeline import PairEncoder
 
 log = logging.getLogger(__name__)
 
-# With this much unsent, the loop waits for the transaction in flight. The producer has no bound of its own.
+# With this many unsent, the loop waits for the transaction in flight. The producer has no bound of its own.
 _MAX_MESSAGES = 5000
-_MAX_PAYLOAD_BYTES = 16 << 20
 _MAX_FAILURES_IN_A_ROW = 20
-_SURVEY_SECONDS = 5.0
+_SURVEY_SECONDS = 2.0
+_SECONDS_BETWEEN_POLLS = 1.0
+# A commit's cost goes by the streams that changed, and in a backlog the updates are late anyway.
+_BACKLOG_COMMIT_SECONDS = 1.0
 
 
 class Loop:
@@ -41,77 +52,117 @@ class Loop:
     def __init__(
         self,
         recovery: Recovery,
-        new_committer: Callable[[], Committer],
+        tasks: dict[int, Task],
+        new_committer: Callable[[float], Committer],
         encoder: PairEncoder | None,
         metrics: Metrics,
+        stop: threading.Event,
     ) -> None:
-        self._recovery, self._new_committer = recovery, new_committer
-        self._layout, self._config = recovery.layout, recovery.layout.config
-        self._health, self._stop = recovery.health, recovery.stop
-        self._encoder, self._metrics = encoder, metrics
-        self._tasks: dict[int, Task] = {}
-        self._membership: ConsumerGroupMetadata | None = None  # the one that the tasks are valid for
+        self._recovery, self._tasks, self._new_committer = recovery, tasks, new_committer
+        self._cluster, self._layout, self._config = recovery.cluster, recovery.layout, recovery.layout.config
+        self._encoder, self._metrics, self._health, self._stop = encoder, metrics, metrics.health, stop
+        self._budget = Budget()
+        self._run_size = RunSize() if encoder is None else RunSize(records=1)
+        self._polled: deque[Iterator[list[ConsumerRecord]]] = deque()  # each partition's runs, not yet taken
         self._on_device: Run | None = None
+        self._awaits_confirmation = False
+        self._interval = self._config.commit_interval
         self._next_survey = 0.0
-        self._in_reach = True
+        self._next_nudge = time.monotonic() + min(self._nudge_seconds, 60)
         self._failures = 0
 
     def run(self) -> None:
         """Returns once it is told to stop, with all that it has counted committed."""
-        self._committer = self._new_committer()
-        try:
+        with ExitStack() as opened:
+            self._committer = self._new_committer(-math.inf)
+            opened.callback(lambda: self._committer.close())
+            self._lookout = Lookout(self._cluster, self._layout, self._metrics)
+            opened.callback(self._lookout.close)
             # The group waits for us, so a transaction that ends before we rejoin is still in time.
-            self._group = Group(self._recovery.cluster, self._layout, lambda: self._committer.linger(2))
-            try:
-                self._turn_until_stopped()
-            finally:
-                self._group.close()
-        finally:
-            self._committer.close()
-            self._drop_tasks()
+            self._group = Group(self._cluster, self._layout, lambda: self._committer.linger(2))
+            opened.callback(self._group.close)
+            self._held = Holdings(self._tasks, self._group, self._recovery, self._metrics)
+            opened.callback(self._recovery.rest)
+            opened.callback(self._suspend)
+            self._turn_until_stopped()
 
     def _turn_until_stopped(self) -> None:
         while not self._stop.is_set():
             try:
                 self._turn()
             except CommitFailed as failure:
-                self._start_over(failure)
+                self._count_failure(failure)
+                self._start_over()
+            except TopicsChanged as change:
+                log.warning("%s", change)
+                self._start_over(topics_changed=True)
         try:
             self._count_what_waits()
             self._commit()
-            self._committer.finish()
-        except CommitFailed as failure:
+            self._finish_commit()
+        except (CommitFailed, TopicsChanged) as failure:
             log.warning("the last commit failed, so the next owner will redo its work: %s", failure)
 
     def _turn(self) -> None:
+        self._lookout.check()
         try:
-            polled = self._group.poll(self._poll_seconds(), self._may_wait)
+            self._poll()
         except OffsetOutOfRangeError as error:
             self._count_what_waits()
             self._skip_aged_out(error.args[0])
             return
         if self._group.membership is None:
             return
-        if self._group.membership is not self._membership:
-            self._take_assignment()
-            return
-        for run in chain.from_iterable(map(runs, polled)):
-            if self._stop.is_set():
-                return
-            self._take(run)
-        if not polled:
+        if not self._held.are_valid:
             self._count_what_waits()
+            self._finish_commit()
+            self._suspend()
+            self._held.take_assignment(self._may_wait)
+            return
+        if not self._polled:
+            self._count_what_waits()
+        until = time.monotonic() + _SECONDS_BETWEEN_POLLS
+        while self._polled and time.monotonic() < until and not self._stop.is_set():
+            if run := next(share := self._polled.popleft(), None):
+                self._polled.append(share)
+                self._take(run)
         self._commit_if_due()
         if time.monotonic() > self._next_survey:
             self._survey()
+        if self._held.restores:
+            self._held.restore_for_a_while()
+            self._next_survey = 0.0
+
+    def _poll(self) -> None:
+        """While records are left from the last poll, it only serves the group and fetches orders."""
+        control = self._config.topics.control
+        held_back = (
+            [source for source in self._held.sources() if source.topic != control] if self._polled else []
+        )
+        self._group.consumer.pause(*held_back)
+        try:
+            polled = self._group.poll(self._poll_seconds(), self._may_wait)
+        finally:
+            if self._held.are_valid:
+                self._group.consumer.resume(*held_back)
+        if not self._polled:
+            is_behind = any(map(self._group.is_behind, polled))
+            self._interval = max(self._config.commit_interval, _BACKLOG_COMMIT_SECONDS * is_behind)
+        for records in polled:
+            if records[0].topic == control and self._held.are_valid:
+                self._count_what_waits()
+                self._tasks[records[0].partition].take_orders(records)
+            else:
+                self._polled.append(runs(records, self._run_size))
 
     def _may_wait(self) -> bool:
         self._health.beat(ready=False)
         self._committer.watch()
+        self._lookout.check()
         return not self._stop.is_set()
 
     def _poll_seconds(self) -> float:
-        if self._on_device is not None:
+        if self._polled or self._on_device is not None or self._held.restores:
             return 0
         if any(task.has_changes for task in self._tasks.values()):
             due_in = self._committer.started_at + self._config.commit_interval - time.monotonic()
@@ -120,17 +171,17 @@ class Loop:
 
     def _take(self, records: list[ConsumerRecord]) -> None:
         task = self._tasks[records[0].partition]
-        if records[0].topic == self._config.topics.control:
-            self._count_what_waits()
-            task.take_orders(records)
-        elif task.only_counts and (singles := read_singles(records)):
+        if task.only_counts and (singles := read_singles(records)):
             self._count_what_waits()
             task.take_singles(records, singles)
-            self._commit_if_due()
+            self._commit_if_due(after=records)
         else:
+            started = time.monotonic()
             run = start_reading(records, self._layout, self._encoder)
             self._count_what_waits()
             self._on_device = run
+            if self._encoder is not None:
+                self._run_size.learn(len(records), time.monotonic() - started)
 
     def _count_what_waits(self) -> None:
         if self._on_device is None:
@@ -140,70 +191,101 @@ class Loop:
         # Decisions make a record out of every pair, so even one run could be too much for a transaction.
         step = 1 if self._config.decisions_topic else len(records)
         for start in range(0, len(records), step):
-            task.take_events(records[start : start + step], events[start : start + step])
-            self._commit_if_due()
+            task.take_events(part := records[start : start + step], events[start : start + step])
+            self._commit_if_due(after=part)
 
-    def _commit_if_due(self) -> None:
-        self._health.beat(ready=self._in_reach)
+    def _commit_if_due(self, after: list[ConsumerRecord] | None = None) -> None:
+        self._health.beat(ready=self._held.are_valid and not self._held.restores)
+        self._budget.spend(sum(map(attrgetter("serialized_value_size"), after or ())))
         outboxes = [task.outbox for task in self._tasks.values()]
-        busy = self._committer.is_busy()
+        busy = self._is_committing()
         if (
             sum(len(outbox.messages) for outbox in outboxes) >= _MAX_MESSAGES
-            or sum(outbox.payload_bytes for outbox in outboxes) >= _MAX_PAYLOAD_BYTES
-            or (not busy and time.monotonic() - self._committer.started_at >= self._config.commit_interval)
+            or self._budget.is_spent(sum(outbox.payload_bytes for outbox in outboxes))
+            or (not busy and time.monotonic() - self._committer.started_at >= self._interval)
         ):
             self._commit()
 
     def _commit(self) -> None:
-        if self._membership is None or self._membership is not self._group.membership:
+        if self._held.membership is None or not self._held.are_valid:
             return
-        outbox = Outbox()
+        self._finish_commit()
+        outbox, stamp = Outbox(), STAMP_PREFIX + uuid.uuid4().hex
+        if self._tasks and time.monotonic() > self._next_nudge:
+            self._nudge(outbox)
+        message_bytes = sum(task.outbox.payload_bytes for task in self._tasks.values())
         for task in self._tasks.values():
             if task.has_changes:
-                outbox.merge(task.drain())
+                outbox.merge(task.drain(stamp, rewrite_bytes=self._budget.bytes - outbox.payload_bytes))
         if outbox.offsets:
-            self._committer.start(outbox, self._membership)
+            waits = self._committer.throttled_until - time.monotonic()
+            self._budget.renew(message_bytes, outbox.payload_bytes - message_bytes, waits)
+            self._run_size.bytes = self._budget.bytes
+            self._committer.start(outbox, self._held.membership)
+            self._awaits_confirmation = True
 
-    def _take_assignment(self) -> None:
-        self._count_what_waits()
-        self._health.beat(ready=False)
-        self._committer.finish()
-        self._metrics.pipelines, self._metrics.lag = (), {}
-        with self._metrics.restore_seconds.time():
-            self._tasks = self._recovery.tasks(self._group, self._tasks)
+    @property
+    def _nudge_seconds(self) -> float:
+        return min(max(self._layout.segment_seconds / 4, 1), 3600)
+
+    def _nudge(self, outbox: Outbox) -> None:
+        """Kafka erases only from closed segments, and closes one only when something is appended to it."""
         for task in self._tasks.values():
-            self._group.resume(task.offsets)
-        self._membership, self._next_survey = self._group.membership, 0.0
-        self._metrics.pipelines = [task.state.pipeline for task in self._tasks.values()]
-        self._metrics.rebalances.inc()
-        streams = sum(len(pipeline.streams) for pipeline in self._metrics.pipelines)
-        log.info("serving partitions %s with %d streams", sorted(self._tasks), streams)
+            task.insist_on_commit()
+        output = self._config.output_topic
+        outbox.marks = [TopicPartition(output, number) for number in range(self._layout.output_partitions)]
+        self._next_nudge = time.monotonic() + self._nudge_seconds
 
-    def _start_over(self, failure: CommitFailed) -> None:
-        """Goes back to the last transaction. It stays in the group: leaving would fail others' commits."""
+    def _is_committing(self) -> bool:
+        if self._committer.is_busy():
+            return True
+        if self._awaits_confirmation:
+            self._awaits_confirmation = False
+            for task in self._tasks.values():
+                task.confirm()
+        return False
+
+    def _finish_commit(self) -> None:
+        while self._is_committing():
+            self._health.beat(ready=self._health.serving)
+            self._lookout.check()
+            self._committer.linger(0.5)
+
+    def _count_failure(self, failure: CommitFailed) -> None:
         self._metrics.commit_failures.inc()
         self._failures = 1 if self._committer.has_committed else self._failures + 1
         if self._failures == _MAX_FAILURES_IN_A_ROW:
             raise ClusterError(f"{self._failures} commits in a row have failed: {failure}")
         log.warning("a commit failed, so its work will be redone: %s", failure)
-        self._drop_tasks()
-        self._group.consumer.pause(*self._group.consumer.assignment())
-        self._committer.close()
-        self._committer = self._new_committer()
-        self._stop.wait(0.1 * self._failures)
 
-    def _drop_tasks(self) -> None:
+    def _start_over(self, topics_changed: bool = False) -> None:
+        """Gives up the transaction in flight. It stays in the group: leaving would fail others' commits."""
+        self._suspend()
+        self._group.pause()
+        self._committer.close()
+        if topics_changed:
+            self._held.restores.clear()
+            self._recovery.rest()
+            prepare_topics(self._cluster, self._config, self._layout)
+        self._committer = self._new_committer(self._committer.throttled_until)
+        self._stop.wait(0.1 * max(self._failures, 1))
+
+    def _suspend(self) -> None:
         self._health.beat(ready=False)
-        self._tasks, self._membership, self._on_device = {}, None, None
-        self._metrics.pipelines, self._metrics.lag = (), {}
+        self._lookout.measure_lag({})
+        self._held.suspend()
+        self._polled.clear()
+        self._on_device, self._awaits_confirmation, self._next_survey = None, False, 0.0
 
     def _skip_aged_out(self, offsets: dict[TopicPartition, int]) -> None:
-        for source, first in self._group.consumer.beginning_offsets(list(offsets)).items():
+        with self._cluster.admin() as admin:
+            self._layout.check(describe(admin, self._layout.topic_ids))
+        for source, first in self._group.consumer.beginning_offsets(list(offsets), timeout_ms=20_000).items():
             name, offset = f"{source.topic}[{source.partition}]", offsets[source]
             if first <= offset:
                 raise InputError(
-                    f"{name} ends before the group's offset {offset}. If the topic was made anew, "
-                    "reset the group's offsets or start a new --group"
+                    f"{name} ends before the group's offset {offset}: reset the group's offsets, "
+                    "or start a new --group"
                 )
             log.error(
                 "%s: offsets %d to %d were deleted before they were read, and are LOST",
@@ -216,22 +298,12 @@ class Loop:
             self._group.consumer.seek(source, first)
 
     def _survey(self) -> None:
-        """Measures the lag, and moves past transaction markers, lest those alone seem to age out."""
+        """Has the lag measured, and moves past transaction markers, lest those alone seem to age out."""
         self._count_what_waits()
-        consumer = self._group.consumer
         positions: dict[TopicPartition, int] = {}
         for task in self._tasks.values():
-            for source in task.offsets:
-                task.offsets[source] = consumer.position(source, timeout_ms=0) or task.offsets[source]
+            for source, offset in () if self._polled else task.offsets.items():
+                task.offsets[source] = self._group.consumer.position(source, timeout_ms=0) or offset
             positions |= task.offsets
-        was_in_reach = self._in_reach
-        try:
-            ends = consumer.end_offsets(list(positions), timeout_ms=2000)
-        except KafkaTimeoutError:
-            self._in_reach = False
-        else:
-            self._in_reach = True
-            self._metrics.lag = {source: max(ends[source] - positions[source], 0) for source in positions}
-        if self._in_reach != was_in_reach:
-            log.warning("the brokers %s", "answer again" if self._in_reach else "do not answer")
+        self._lookout.measure_lag(positions)
         self._next_survey = time.monotonic() + _SURVEY_SECONDS

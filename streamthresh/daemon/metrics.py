@@ -1,4 +1,4 @@
-"""Prometheus metrics. The counters of work count committed work only."""
+"""Prometheus metrics. The counters of work count committed work only, but for the encoder's."""
 
 import heapq
 import time
@@ -8,20 +8,27 @@ from typing import get_args
 
 from kafka import TopicPartition
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from streamthresh.daemon.health import Health
 from streamthresh.daemon.orders import Verb
+from streamthresh.embedding import PairEncoder
 from streamthresh.errors import Cause
 from streamthresh.pipeline import Pipeline
 from streamthresh.updates import Status, Update
 
 _PREFIX = "streamthresh_"
+_ENCODER_COUNTERS = {
+    "items_encoded": "Images or texts that went through the encoder.",
+    "items_reused": "Items whose embedding was already known.",
+    "texts_cut": "Texts that were longer than the encoder takes.",
+}
 
 
 class Metrics(Collector):
-    def __init__(self, health: Health, max_streams: int = 100) -> None:
+    def __init__(self, health: Health, max_streams: int = 100, encoder: PairEncoder | None = None) -> None:
+        self._encoder = encoder
         self.health = health
         self._max_streams = max_streams
         # The loop replaces these two whole, so that a scrape needs no lock.
@@ -45,13 +52,15 @@ class Metrics(Collector):
                 self._work[name].labels(label)
         self.aged_out = self._counter("aged_out_records", "Offsets that Kafka deleted before they were read.")
         self.commit_failures = self._counter("commit_failures", "Transactions that failed, and were redone.")
+        self.lost_topics = self._counter("lost_topics", "Topics that were deleted under the running daemon.")
+        self.throttled_seconds = self._counter("throttled_seconds", "Time that commits waited for a quota.")
         self.rebalances = self._counter("rebalances", "Assignments received.")
         self._commit_seconds = Histogram(
             _PREFIX + "commit_seconds", "Time that a transaction took.", registry=self.registry
         )
         self.restore_seconds = Histogram(
             _PREFIX + "restore_seconds",
-            "Time from an assignment to its first poll.",
+            "Time from an assignment until all of it is served.",
             buckets=(0.1, 0.3, 1, 3, 10, 30, 100, 300),
             registry=self.registry,
         )
@@ -61,7 +70,9 @@ class Metrics(Collector):
         for (name, *labels), amount in tally.items():
             (self._work[name].labels(*labels) if labels else self._work[name]).inc(amount)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
+        for name, meaning in _ENCODER_COUNTERS.items() if self._encoder else ():
+            yield CounterMetricFamily(_PREFIX + name, meaning, value=getattr(self._encoder, name))
         pipelines, progress = self.pipelines, time.time() - self.health.seconds_since_beat
         yield _gauge("ready", "1 while the readiness probe passes.", self.health.ready)
         yield _gauge("last_progress_timestamp_seconds", "When the loop last turned.", progress)

@@ -20,12 +20,12 @@ def give_order(cluster: Cluster, group: str, order: Order, timeout: float) -> An
     Order.from_json(payload)  # the daemon would dead-letter a bad order, and never answer
     replies = TopicPartition(topics.replies, 0)
     with cluster.consumer() as consumer:
-        if not {topics.control, topics.replies} <= consumer.topics():
+        if not {topics.control, topics.replies} <= cluster.ask(consumer.topics):
             raise InputError(
                 f"{topics.control!r} is missing or hidden: has a daemon run with --group {group}?"
             )
         consumer.assign([replies])
-        consumer.seek(replies, consumer.end_offsets([replies])[replies])
+        consumer.seek(replies, cluster.ask(lambda: consumer.end_offsets([replies], timeout_ms=2000))[replies])
         with cluster.producer() as producer:
             partitions = producer.partitions_for(topics.control)
             for receipt in [producer.send(topics.control, payload, partition=p) for p in partitions]:

@@ -1,60 +1,77 @@
 """One partition's streams, and what the changelog does not know about them yet."""
 
+import math
 from collections.abc import Iterator
 
 import msgspec
 
-from streamthresh.daemon.changelog import SEEN, Snapshot, part_key
+from streamthresh.daemon import changelog
+from streamthresh.daemon.changelog import SEEN, Checkpoint, Snapshot, part_key
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.daemon.idle import IdleClock
 from streamthresh.options import Settings
 from streamthresh.pipeline import Pipeline
 from streamthresh.threshold.journal import Journal
-from streamthresh.updates import StreamId
+from streamthresh.updates import Reason, StreamId
 
 Change = tuple[bytes, bytes | None]
 
 
 class PartitionState:
     def __init__(self, snapshot: Snapshot, settings: Settings, config: DaemonConfig) -> None:
-        """Takes the snapshot apart as it goes, so that the state is never in memory twice."""
+        """Has no streams until each has been given to `restore`."""
         self.pipeline = Pipeline(settings, config.max_streams)
         self._journals: dict[StreamId, Journal] = {}
         self._backlog: list[Change] = []
-        for stream_id in sorted(snapshot.parts, key=lambda stream_id: stream_id.record_key):
-            journal = Journal.restore(
-                stream_id, snapshot.parts.pop(stream_id), settings.for_stream(stream_id)
-            )
-            self._journals[stream_id], self.pipeline.streams[stream_id] = journal, journal.stream
-            # New options can make stored parts obsolete, and embeddings must not wait for the next event.
-            self._backlog += [(part_key(stream_id, part), value) for part, value in journal.changes()]
-        self._counted = {stream_id: stream.pairs_seen for stream_id, stream in self.pipeline.streams.items()}
+        self._unwritten: set[StreamId] = set()  # the streams that a lost changelog still lacks
+        self._counted: dict[StreamId, int] = {}
         self._forgotten_pairs = 0
+        self._forgets_idle = config.forget_idle
         self.idle: IdleClock | None = None
         if config.expire_idle_after is not None:
-            now = snapshot.checkpoint.idle_clock if snapshot.checkpoint else None
-            self.idle = IdleClock(config.expire_idle_after, now, {} if now is None else snapshot.seen)
+            self.idle = IdleClock(config.expire_idle_after, snapshot.checkpoint, snapshot.seen)
+
+    def restore(self, stream_id: StreamId, parts: dict[str, bytes]) -> None:
+        journal = Journal.restore(stream_id, parts, self.pipeline.settings.for_stream(stream_id))
+        self._journals[stream_id], self.pipeline.streams[stream_id] = journal, journal.stream
+        self._counted[stream_id] = journal.stream.pairs_seen
+        # New options can make stored parts obsolete, and embeddings must not wait for the next event.
+        self._backlog += self._journal_changes(stream_id)
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._backlog or self.pipeline.touched)
+        return bool(self._backlog or self.pipeline.touched or self._unwritten)
 
-    def expire_idle(self, timestamp: int) -> None:
-        if self.idle is not None:
-            for stream_id in self.idle.advance(timestamp, self.pipeline.streams):
-                self.pipeline.streams[stream_id].expire()
-                self.pipeline.touched.add(stream_id)
+    def expire_idle(self, sender: StreamId, timestamp: int) -> list[StreamId]:
+        """Comes before a record of `sender` is counted. Returns the streams that the caller must forget."""
+        if self.idle is None:
+            return []
+        streams, is_first = self.pipeline.streams, self.idle.now is None
+        idle = []
+        if self.idle.advance(timestamp):
+            idle = self.idle.sweep(streams if is_first or self._forgets_idle else ())
+        if self.idle.is_back_from_idling(sender, timestamp):
+            idle.append(sender)
+        for stream_id in idle:
+            streams[stream_id].expire()
+            self.pipeline.touched.add(stream_id)
+        if not self._forgets_idle:
+            return []
+        return [stream_id for stream_id in idle if stream_id != sender and not self._is_pinned(stream_id)]
 
     def forget(self, stream_id: StreamId) -> None:
         stream = self.pipeline.streams.pop(stream_id)
         self.pipeline.touched.discard(stream_id)
+        self._unwritten.discard(stream_id)
         self._forgotten_pairs += stream.pairs_seen - self._counted.pop(stream_id, 0)
-        if journal := self._journals.pop(stream_id, None):
-            self._backlog += [
-                (part_key(stream_id, part), None) for part, _ in [*journal.erase(), (SEEN, None)]
-            ]
+        self._backlog += self._erase(stream_id)
         if self.idle is not None:
             self.idle.drop(stream_id)
+
+    def write_again(self) -> None:
+        """For a changelog that was lost: the next calls of `changes` give every stream whole."""
+        self._backlog = [(key, None) for key, value in self._backlog if value is None]
+        self._unwritten = set(self.pipeline.streams)
 
     def new_pairs(self) -> int:
         """How many pairs were counted since the last call. It must come before `changes`."""
@@ -65,18 +82,41 @@ class PartitionState:
             self._counted[stream_id] = seen
         return pairs
 
-    def changes(self) -> Iterator[Change]:
-        """The changelog records since the last call."""
+    def changes(self, rewrite_bytes: float = math.inf) -> Iterator[Change]:
+        """The changelog records since the last call, and about `rewrite_bytes` of streams written again."""
         yield from self._backlog
         self._backlog.clear()
-        for stream_id in self.pipeline.touched:
-            if (journal := self._journals.get(stream_id)) is None:
-                journal = self._journals[stream_id] = Journal(self.pipeline.streams[stream_id])
-            for part, value in journal.changes():
-                yield part_key(stream_id, part), value
+        for stream_id in self.pipeline.touched - self._unwritten:
+            yield from self._journal_changes(stream_id)
         self.pipeline.touched.clear()
+        while self._unwritten and rewrite_bytes > 0:
+            # Some old parts may have reached the new topic before the loss was noticed.
+            stream_id = self._unwritten.pop()
+            for key, value in dict(self._erase(stream_id) + self._journal_changes(stream_id)).items():
+                rewrite_bytes -= len(value or b"")
+                yield key, value
+            if self.idle is not None:
+                self.idle.changed.add(stream_id)
         if self.idle is not None:
             for stream_id in self.idle.changed:
                 seen = self.idle.seen.get(stream_id)
                 yield part_key(stream_id, SEEN), None if seen is None else msgspec.json.encode(seen)
             self.idle.changed.clear()
+
+    def checkpoint(self, offsets: dict[str, int], topic_ids: dict[str, str | None]) -> Checkpoint:
+        times = (self.idle.now, self.idle.leap, self.idle.furthest) if self.idle else (None, None, None)
+        return Checkpoint(changelog.VERSION, offsets, *times, topic_ids, len(self.pipeline.streams))
+
+    def _journal_changes(self, stream_id: StreamId) -> list[Change]:
+        if (journal := self._journals.get(stream_id)) is None:
+            journal = self._journals[stream_id] = Journal(self.pipeline.streams[stream_id])
+        return [(part_key(stream_id, part), value) for part, value in journal.changes()]
+
+    def _erase(self, stream_id: StreamId) -> list[Change]:
+        if (journal := self._journals.pop(stream_id, None)) is None:
+            return []
+        return [(part_key(stream_id, part), None) for part, _ in [*journal.erase(), (SEEN, None)]]
+
+    def _is_pinned(self, stream_id: StreamId) -> bool:
+        latest = self.pipeline.streams[stream_id].latest
+        return latest is not None and latest.reason == Reason.PINNED

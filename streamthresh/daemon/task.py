@@ -1,12 +1,13 @@
 """Partition p of every source topic: its streams, its offsets, and its share of the next transaction.
 
-Invariant: the last drained outbox and the current one together describe exactly the records before
-`offsets`. A task talks to no broker, so dropping it undoes whatever it has not drained.
+Invariant: the outbox that is in flight and the current one together describe exactly the records between
+`committed` and `offsets`. A task talks to no broker, so dropping it undoes whatever is not committed.
 """
 
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,8 +18,9 @@ from streamthresh.daemon import changelog, routing
 from streamthresh.daemon.dead_letters import dead_letter
 from streamthresh.daemon.decisions import decisions, pair_ids
 from streamthresh.daemon.intake import read
+from streamthresh.daemon.lone_pairs import LonePairs
 from streamthresh.daemon.orders import Order, Reply, find_stream, steer
-from streamthresh.daemon.outbox import Message, Outbox
+from streamthresh.daemon.outbox import Claim, Message, Outbox
 from streamthresh.daemon.singles import Single
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.topics import Layout
@@ -26,7 +28,7 @@ from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event
 from streamthresh.records import NO_TIMESTAMP
 from streamthresh.threshold.stream import Stream
-from streamthresh.updates import Update
+from streamthresh.updates import StreamId, Update
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +40,24 @@ class Task:
         self.partition = partition
         self.state = state
         self.offsets = offsets
-        self.drained_offsets = dict(offsets)
+        self.committed: Mapping[TopicPartition, Claim | None] = {}  # the group's offsets, as last known
+        self.topic_ids = dict(layout.topic_ids)  # of the topics that the offsets, state and updates are in
         self.outbox = Outbox()
+        self._drained_offsets: dict[TopicPartition, int] | None = dict(offsets)
+        self._in_flight: Outbox | None = None
         self._layout = layout
         self._config = layout.config
         self._refused = 0
         self.only_counts = not (self._config.repartition or self._config.decisions_topic or state.idle)
+        self._lone_pairs = LonePairs(state.pipeline)
         self._streams_of_singles: defaultdict[type[Single], dict[Hashable, Stream]] = defaultdict(dict)
 
     @property
     def has_changes(self) -> bool:
-        return self.offsets != self.drained_offsets or self.state.has_changes
+        return self.offsets != self._drained_offsets or self.state.has_changes
+
+    def insist_on_commit(self) -> None:
+        self._drained_offsets = None
 
     def take_events(self, records: Sequence[ConsumerRecord], events: Sequence[Event | Refusal]) -> None:
         for record, event in zip(records, events, strict=True):
@@ -57,6 +66,7 @@ class Task:
 
     def take_singles(self, records: Sequence[ConsumerRecord], singles: Sequence[Single]) -> None:
         """Does what `take_events` would. Only for a task that `only_counts`."""
+        self._lone_pairs.release_all()
         pipeline, keyed = self.state.pipeline, self._layout.keyed
         known, touch = self._streams_of_singles[type(singles[0])], pipeline.touched.add
         for record, single in zip(records, singles, strict=True):
@@ -68,11 +78,15 @@ class Task:
                 continue
             touch(stream.id)
             ts = record.timestamp if single.ts is None and record.timestamp != NO_TIMESTAMP else single.ts
-            for update in stream.add_one(single.score, ts):
-                self._publish(update)
+            try:
+                for update in stream.add_one(single.score, ts):
+                    self._publish(update)
+            except Refusal as refusal:
+                self._refuse(record, refusal)
         self._move_past(records)
 
     def take_orders(self, records: Sequence[ConsumerRecord]) -> None:
+        self._lone_pairs.release_all()
         for record in records:
             try:
                 order = Order.from_json(record.value)
@@ -90,25 +104,67 @@ class Task:
                 )
         self._move_past(records)
 
-    def drain(self) -> Outbox:
+    def drain(self, stamp: str = "", rewrite_bytes: float = math.inf) -> Outbox:
         """Everything since the last call: outputs, then state, then the offsets that they belong to."""
+        self._lone_pairs.release_all()
         outbox, self.outbox = self.outbox, Outbox()
         outbox.tally["pairs",] += self.state.new_pairs()
-        checkpoint = changelog.Checkpoint(
-            changelog.VERSION,
-            {source.topic: offset for source, offset in self.offsets.items()},
-            self.state.idle.now if self.state.idle else None,
-        )
+        offsets = {source.topic: offset for source, offset in self.offsets.items()}
+        checkpoint = self.state.checkpoint(offsets, self.topic_ids)
         topic, written = self._config.topics.changelog, 0
         for key, value in (
-            *self.state.changes(),
+            *self.state.changes(rewrite_bytes),
             (changelog.CHECKPOINT_KEY, msgspec.json.encode(checkpoint)),
         ):
             outbox.put(Message(topic, value, key, None, self.partition))
             written += len(key) + len(value or b"")
         outbox.tally["changelog_bytes",] += written
-        outbox.offsets, self.drained_offsets = dict(self.offsets), dict(self.offsets)
+        outbox.offsets = {source: Claim(offset, stamp) for source, offset in self.offsets.items()}
+        self._drained_offsets, self._in_flight = dict(self.offsets), outbox
         return outbox
+
+    def confirm(self) -> None:
+        """The outbox that was in flight has committed."""
+        if self._in_flight is not None:
+            self.committed, self._in_flight = self._in_flight.offsets, None
+
+    def reconcile(self, committed: Mapping[TopicPartition, Claim | None]) -> bool:
+        """Learns from the group's offsets whether the last outbox committed. False if another moved them."""
+        # Kafka deletes a topic's offsets with it.
+        sources = [source for source in self.offsets if not self._is_lost(source.topic)]
+
+        def are(claims: Mapping[TopicPartition, Claim | None]) -> bool:
+            return bool(sources) and all(committed[source] == claims[source] for source in sources)
+
+        if self._in_flight is not None and not are(self._in_flight.offsets):
+            self._in_flight.merge(self.outbox)
+            self.outbox, self._in_flight = self._in_flight, None
+            self.insist_on_commit()
+        self.confirm()
+        is_valid, self.committed = are(self.committed), {source: committed[source] for source in self.offsets}
+        return is_valid
+
+    def make_up_for_lost_topics(self) -> None:
+        for source in self.offsets:
+            if self._is_lost(source.topic):
+                log.warning("%s[%d] was made anew, and is read from its start", *source)
+                self.offsets[source] = 0
+        if self._is_lost(topic := self._config.topics.changelog):
+            log.warning("%s[%d] was lost, and is written again from memory", topic, self.partition)
+            self.outbox.keep(lambda message: message.topic != topic or message.value is None)
+            self.state.write_again()
+        if self._is_lost(topic := self._config.output_topic):
+            log.warning("%r is new, so partition %d publishes its last updates again", topic, self.partition)
+            waiting = {message.key for message in self.outbox.messages if message.topic == topic}
+            for stream in self.state.pipeline.streams.values():
+                if stream.latest is not None and stream.id.record_key.encode() not in waiting:
+                    self._publish(stream.latest)
+        if self.topic_ids != self._layout.topic_ids:
+            self.topic_ids = dict(self._layout.topic_ids)
+            self.insist_on_commit()
+
+    def _is_lost(self, topic: str) -> bool:
+        return topic in self.topic_ids and self.topic_ids[topic] != self._layout.topic_ids[topic]
 
     def _take(self, record: ConsumerRecord, event: Event | Refusal) -> Event | None:
         """Returns the event if it was accepted."""
@@ -126,7 +182,11 @@ class Task:
         return event
 
     def _count(self, record: ConsumerRecord, event: Event) -> None:
-        self.state.expire_idle(record.timestamp)
+        may_wait = not (self.state.idle or self._config.decisions_topic)
+        if may_wait and self._lone_pairs.hold(event):
+            return
+        for stream_id in self.state.expire_idle(event.stream, record.timestamp):
+            self._forget(stream_id)
         if (topic := self._config.decisions_topic) and not event.reference:
             ids = pair_ids(event)
             judged = self.state.pipeline.judge(event)
@@ -137,8 +197,9 @@ class Task:
             updates = self.state.pipeline.add(event)
         for update in updates:
             self._publish(update)
+        self._lone_pairs.note_accepted(event)
         if self.state.idle:
-            self.state.idle.notice(event.stream)
+            self.state.idle.notice(event.stream, record.timestamp)
 
     def _obey(self, order: Order, ts: int) -> Any:
         stream = find_stream(order, self.state.pipeline.streams)
@@ -146,14 +207,18 @@ class Task:
         if order.order == "inspect":
             return stream.inspect()
         if order.order == "forget":
-            self.state.forget(stream.id)
-            self._streams_of_singles.clear()
-            self.outbox.put(Message(self._config.output_topic, None, stream.id.record_key.encode()))
+            self._forget(stream.id)
             return {"key": order.key, "model": order.model, "forgotten": True}
         update = steer(order, stream, ts)
         self.state.pipeline.touched.add(stream.id)
         self._publish(update)
         return update
+
+    def _forget(self, stream_id: StreamId) -> None:
+        self.state.forget(stream_id)
+        self._lone_pairs.forget(stream_id)
+        self._streams_of_singles.clear()
+        self.outbox.put(Message(self._config.output_topic, None, stream_id.record_key.encode()))
 
     def _publish(self, update: Update) -> None:
         self.outbox.put(

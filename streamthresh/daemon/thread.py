@@ -10,15 +10,15 @@ from kafka import errors
 
 from streamthresh.daemon.commit import Committer
 from streamthresh.daemon.config import DaemonConfig
-from streamthresh.daemon.header_names import tolerate_bad_header_names
 from streamthresh.daemon.health import Health
 from streamthresh.daemon.loop import Loop
 from streamthresh.daemon.metrics import Metrics
-from streamthresh.daemon.recovery import Recovery, Stopped
-from streamthresh.daemon.topics import prepare_topics
+from streamthresh.daemon.recovery import Recovery
+from streamthresh.daemon.task import Task
+from streamthresh.daemon.topics import Layout, prepare_topics
+from streamthresh.embedding import PairEncoder
 from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
 from streamthresh.options import Settings
-from streamthresh.pipeline import PairEncoder
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,6 @@ _HOPELESS = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
     errors.InvalidSessionTimeoutError,
-    errors.InvalidTransactionTimeoutError,
     errors.IncompatibleBrokerVersion,
     errors.UnsupportedCodecError,
 )
@@ -47,7 +46,7 @@ class Daemon:
         self._cluster, self._config, self._settings, self._encoder = cluster, config, settings, encoder
         # Longer than any one wait of the loop's.
         self.health = Health(patience=max(config.commit_timeout, config.session_timeout) + 120)
-        self.metrics = Metrics(self.health, metrics_max_streams)
+        self.metrics = Metrics(self.health, metrics_max_streams, encoder)
         self._stop = threading.Event()
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="daemon", daemon=True)
@@ -86,20 +85,18 @@ class Daemon:
 
     def _connect_until_stopped(self) -> None:
         transactional_id = f"{self._config.group}.{uuid.uuid4()}"
+        layout: Layout | None = None
+        # The tasks outlast a connection: their state may be the only copy that is left.
+        tasks: dict[int, Task] = {}
         while not self._stop.is_set():
             self.health.beat(ready=False)
             try:
-                layout = prepare_topics(self._cluster, self._config)
-                recovery = Recovery(self._cluster, layout, self._settings, self.health, self._stop)
+                layout = prepare_topics(self._cluster, self._config, layout)
+                recovery = Recovery(self._cluster, layout, self._settings)
                 new_committer = partial(Committer, self._cluster, layout, transactional_id, self.metrics)
-                Loop(recovery, new_committer, self._encoder, self.metrics).run()
-            except Stopped:
-                return
+                Loop(recovery, tasks, new_committer, self._encoder, self.metrics, self._stop).run()
             except _HOPELESS as error:
                 raise ClusterError(f"Kafka refused the daemon: {error}") from error
-            except errors.CorruptRecordError as error:
-                log.warning("reading again: %s", error)
-                tolerate_bad_header_names()
             except errors.InconsistentGroupProtocolError:
                 log.warning("waiting: the group has members with another --repartition or --partitioner")
             except (Unreachable, errors.KafkaError) as error:

@@ -1,16 +1,20 @@
 """Creates the daemon's topics, checks those that exist, and says where each key lives."""
 
 import logging
-import zlib
+import time
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
+from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
-from kafka.partitioner.default import murmur2
+from kafka.protocol.api_key import ApiKey
 
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.errors import InputError
 from streamthresh.events import MAX_RECORD_BYTES
-from streamthresh.kafka.cluster import Cluster, ClusterError, Unreachable
+from streamthresh.kafka.cluster import Cluster, ClusterError, TopicRefused, Unreachable
+from streamthresh.kafka.partitioners import partition_of
 
 log = logging.getLogger(__name__)
 
@@ -23,73 +27,205 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.ms": _DAY_MS // 2, "max.comp
 # A restore reads all of the open segment, most of which is overwritten state.
 _SMALL_SEGMENTS = {"segment.bytes": 8 << 20}
 _LARGE = {"max.message.bytes": MAX_MESSAGE_BYTES}
+_ESSENTIAL = ("cleanup.policy", "retention.ms")
+_REFUSED_SETTINGS = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
+# The first version of an offset commit in a transaction that names the group's generation: Kafka 2.5.
+_FENCING_VERSION = 3
 
 
 def _kept_for(days: int) -> dict[str, object]:
     return {"cleanup.policy": "delete", "segment.ms": _DAY_MS // 2, "retention.ms": days * _DAY_MS}
 
 
+class TopicsChanged(Unreachable):
+    """A topic is no longer what the layout says."""
+
+
+class Topic(NamedTuple):
+    id: str | None  # brokers before 2.8 give none
+    partitions: int
+    replicas: int
+    has_leaders: bool
+
+
 class Layout:
-    """What the cluster's topics turned out to be like."""
+    """What the cluster's topics turned out to be like. `prepare_topics` brings it up to date."""
 
     def __init__(self, config: DaemonConfig, partitions: int, message_limits: dict[str, int]) -> None:
         self.config = config
         self.partitions = partitions
         # Whether senders must put each record in its key's partition.
         self.keyed = partitions > 1 and not config.repartition
-        self._message_limits = message_limits
+        self.message_limits = message_limits
+        self.topic_ids: dict[str, str | None] = {}
+        self.losses = 0  # deleted topics that the metrics have yet to count
+        self.created: set[str] = set()  # by this instance
+        self.output_partitions = 1
+        self.segment_seconds = _DAY_MS / 2000  # the shorter of the changelog's and the output's
         self.home = lru_cache(maxsize=1 << 17)(self._home)
 
     def _home(self, key: str) -> int:
         """The one partition that holds this key's streams."""
-        if self.config.partitioner == "crc32":
-            return zlib.crc32(key.encode()) % self.partitions
-        return int(murmur2(key.encode()) & 0x7FFFFFFF) % self.partitions
+        return partition_of(key.encode(), self.partitions, self.config.partitioner)
 
     def largest_message(self, topic: str) -> int:
-        return min(self._message_limits[topic], MAX_MESSAGE_BYTES)
+        return min(self.message_limits[topic], MAX_MESSAGE_BYTES)
+
+    def check(self, found: dict[str, Topic]) -> None:
+        """Raises `TopicsChanged`."""
+        for name, known in self.topic_ids.items():
+            if name not in found or found[name].id != known:
+                raise TopicsChanged(f"{name!r} was deleted")
+        if found[name := self.config.input_topic].partitions != self.partitions:
+            raise TopicsChanged(f"{name!r} has new partitions")
 
 
-def prepare_topics(cluster: Cluster, config: DaemonConfig) -> Layout:
+def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:
+    """Those of the topics that exist, and that this user may see."""
+    return {
+        topic["name"]: Topic(
+            str(topic["topic_id"]) if topic.get("topic_id") else None,
+            len(partitions),
+            min(len(partition["replica_nodes"]) for partition in partitions),
+            all(partition["leader_id"] >= 0 for partition in partitions),
+        )
+        for topic in admin.describe_topics(list(names))
+        if (partitions := topic["partitions"])
+    }
+
+
+def prepare_topics(cluster: Cluster, config: DaemonConfig, layout: Layout | None = None) -> Layout:
+    """Makes a layout, or brings the given one up to date."""
+    wanted, names = _wanted(config), [config.input_topic, *config.own_topics]
     with cluster.admin() as admin:
-        if config.input_topic not in admin.list_topics():
+        _require_fencing(admin)
+        found = cluster.ask(lambda: describe(admin, names))
+        if (source := found.get(config.input_topic)) is None:
             raise Unreachable(f"the input topic {config.input_topic!r} does not exist, or may not be read")
-    partitions = cluster.ensure_topic(config.input_topic)
+        is_running, layout = layout is not None, layout or Layout(config, source.partitions, {})
+        if source.partitions != layout.partitions:
+            raise _misaligned(config, source.partitions, "the daemon's state", layout.partitions)
+        try:
+            _check_alignment(layout, found)
+            replicas = config.replication_factor or source.replicas
+            for name in (name for name in wanted if name not in found):
+                _create(cluster, layout, name, wanted[name], replicas)
+            found, settings = cluster.ask(lambda: _read_back(admin, names, list(wanted)))
+            _check_alignment(layout, found)
+            _check_changelog(config, settings)
+        except (InputError, ClusterError) as error:
+            if not is_running or isinstance(error, Unreachable):
+                raise
+            # To exit now could lose the last copy of the state.
+            raise Unreachable(str(error)) from error
 
+    for name in wanted:
+        if name not in layout.topic_ids or layout.topic_ids[name] != found[name].id:
+            _warn_if_unfit(name, found[name], settings[name], wanted[name], replicas)
+    layout.losses += sum(known != found[name].id for name, known in layout.topic_ids.items())
+    layout.topic_ids = {name: topic.id for name, topic in found.items()}
+    layout.message_limits = {name: int(settings[name]["max.message.bytes"]) for name in wanted}
+    layout.output_partitions = found[config.output_topic].partitions
+    compacted = (config.topics.changelog, config.output_topic)
+    layout.segment_seconds = (
+        min(int(settings[name].get("segment.ms") or _DAY_MS) for name in compacted) / 1000
+    )
+    return layout
+
+
+def _wanted(config: DaemonConfig) -> dict[str, dict[str, object]]:
     names = config.topics
-    aligned = {names.changelog: _COMPACTED | _SMALL_SEGMENTS, names.control: _kept_for(7)}
-    if config.repartition:
-        aligned[names.repartition] = _kept_for(1) | _LARGE
-    single = {
+    settings = {
+        names.changelog: _COMPACTED | _SMALL_SEGMENTS,
+        names.repartition: _kept_for(1) | _LARGE,
+        names.replies: _kept_for(1),
         config.output_topic: _COMPACTED,
         config.dead_letters: _kept_for(7) | _LARGE,
-        names.replies: _kept_for(1),
     }
-    wanted = aligned | single | ({config.decisions_topic: _kept_for(7)} if config.decisions_topic else {})
-    for topic, configs in wanted.items():
-        texts = {name: str(value) for name, value in configs.items()}
-        found = cluster.ensure_topic(topic, 1 if topic in single else partitions, texts)
-        if topic in aligned and found != partitions:
-            raise InputError(
-                f"{config.input_topic!r} has {partitions} partitions and {topic!r} has {found}, so keys no "
-                "longer meet their state. Start a new --group, with a new --output-topic"
-            )
+    return {name: settings.get(name, _kept_for(7)) for name in config.own_topics}
 
-    settings = _describe(cluster, list(wanted))
-    if (policy := settings[names.changelog]["cleanup.policy"]) != "compact":
-        raise InputError(
-            f"{names.changelog!r} has cleanup.policy={policy} and would lose state: set `compact`"
+
+def _aligned(config: DaemonConfig) -> list[str]:
+    """The topics whose partition p belongs with the input's."""
+    return [config.topics.changelog, *config.sources[1:]]
+
+
+def _require_fencing(admin: KafkaAdminClient) -> None:
+    _, newest = admin.api_versions().get(ApiKey.TxnOffsetCommit, (0, 0))
+    if newest < _FENCING_VERSION:
+        raise ClusterError(
+            "these brokers cannot fence an instance that has lost its partitions, so pairs could count "
+            "twice: the daemon needs Kafka 2.5 or later, with transactions"
         )
-    if "compact" not in settings[config.output_topic]["cleanup.policy"]:
-        log.warning("%r is not compacted, so a quiet key's threshold will age out", config.output_topic)
-    return Layout(config, partitions, {topic: int(settings[topic]["max.message.bytes"]) for topic in wanted})
 
 
-def _describe(cluster: Cluster, topics: list[str]) -> dict[str, dict[str, str]]:
-    resources = [ConfigResource("topic", topic, ["cleanup.policy", "max.message.bytes"]) for topic in topics]
-    with cluster.admin() as admin:
+def _create(cluster: Cluster, layout: Layout, name: str, wanted: dict[str, object], replicas: int) -> None:
+    config = layout.config
+    partitions = layout.partitions if name in (*_aligned(config), config.decisions_topic) else 1
+    settings = {setting: str(value) for setting, value in wanted.items()}
+    try:
+        cluster.ensure_topic(name, partitions, settings, replicas)
+    except TopicRefused as refusal:
+        if refusal.kind is errors.InvalidReplicationFactorError:
+            # The input's own factor can be met again once a broker is back.
+            kind = InputError if config.replication_factor else Unreachable
+            raise kind(f"{refusal} (--replication-factor)") from None
+        if refusal.kind not in _REFUSED_SETTINGS:
+            raise
+        essential = {setting: value for setting, value in settings.items() if setting in _ESSENTIAL}
+        log.warning("%s; asking again with only %s", refusal, " and ".join(essential))
+        cluster.ensure_topic(name, partitions, essential, replicas)
+    layout.created.add(name)
+
+
+def _read_back(
+    admin: KafkaAdminClient, names: list[str], own: list[str]
+) -> tuple[dict[str, Topic], dict[str, dict[str, str]]]:
+    asked = ["cleanup.policy", "max.message.bytes", "segment.ms"]
+    resources = [ConfigResource("topic", name, asked) for name in own]
+    found, described = describe(admin, names), admin.describe_configs(resources, config_filter="all")["topic"]
+    if missing := set(names) - found.keys():
+        raise errors.UnknownTopicOrPartitionError(*sorted(missing))
+    if not all(map(described.get, own)):
+        time.sleep(1)  # the broker that was asked may not have heard of a new topic yet
         described = admin.describe_configs(resources, config_filter="all")["topic"]
-    for topic in topics:
-        if not described.get(topic):
-            raise ClusterError(f"cannot read the settings of {topic!r}: is DescribeConfigs allowed on it?")
-    return {topic: {name: entry["value"] for name, entry in described[topic].items()} for topic in topics}
+    for name in own:
+        if not described.get(name):
+            raise ClusterError(f"cannot read the settings of {name!r}: is DescribeConfigs allowed on it?")
+    return found, {name: {key: entry["value"] for key, entry in described[name].items()} for name in own}
+
+
+def _check_alignment(layout: Layout, found: dict[str, Topic]) -> None:
+    for name in _aligned(layout.config):
+        if name in found and found[name].partitions != layout.partitions:
+            raise _misaligned(layout.config, layout.partitions, repr(name), found[name].partitions)
+
+
+def _misaligned(config: DaemonConfig, partitions: int, other: str, others: int) -> InputError:
+    return InputError(
+        f"{config.input_topic!r} has {partitions} partitions and {other} has {others}, so keys no "
+        "longer meet their state. Start a new --group, with a new --output-topic"
+    )
+
+
+def _check_changelog(config: DaemonConfig, settings: dict[str, dict[str, str]]) -> None:
+    name = config.topics.changelog
+    if (policy := settings[name]["cleanup.policy"]) != "compact":
+        raise InputError(f"{name!r} has cleanup.policy={policy} and would lose state: set `compact`")
+
+
+def _warn_if_unfit(
+    name: str, topic: Topic, settings: dict[str, str], wanted: dict[str, object], replicas: int
+) -> None:
+    if topic.replicas < replicas:
+        log.warning(
+            "%r has a replication factor of %d, not %d, so fewer lost brokers stop the daemon or lose data",
+            *(name, topic.replicas, replicas),
+        )
+    if (policy := settings["cleanup.policy"]) != (right := wanted["cleanup.policy"]):
+        harm = "a quiet key's threshold will age out" if right == "compact" else "records are refused or lost"
+        log.warning("%r has cleanup.policy=%s, so %s: set `%s`", name, policy, harm, right)

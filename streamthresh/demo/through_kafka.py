@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from kafka import TopicPartition
 
 from streamthresh.daemon import Daemon, DaemonConfig
+from streamthresh.embedding import PairEncoder
 from streamthresh.events import Event, encode
 from streamthresh.kafka.cluster import Cluster
 from streamthresh.options import Settings
-from streamthresh.pipeline import PairEncoder
 from streamthresh.updates import Update
 
 log = logging.getLogger(__name__)

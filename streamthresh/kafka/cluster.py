@@ -3,22 +3,24 @@
 import logging
 import socket
 import ssl
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient
 from kafka.cluster import collect_hosts
-from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError, for_code
 
 from streamthresh.errors import InputError
-from streamthresh.kafka.network import open_network
+from streamthresh.kafka.login import Mechanism, Secret, Tokens
+from streamthresh.kafka.patches import Consumer, Network, Producer
 
 Client = TypeVar("Client")
-Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+Answer = TypeVar("Answer")
 
 
 class ClusterError(Exception):
@@ -36,18 +38,12 @@ class MissingTopic(ClusterError):
         super().__init__(f"there is no topic {topic!r}, or this user may not see it")
 
 
-class _Secret(str):
-    """kafka-python logs its whole configuration at DEBUG level, so a password must hide itself."""
+class TopicRefused(ClusterError):
+    """The cluster would not create a topic. `kind` is the class of its error."""
 
-    def __repr__(self) -> str:
-        return "'<hidden>'"
-
-
-def close_now(producer: KafkaProducer) -> None:
-    """Drop what is unsent. `close` alone flushes first, and leaves a thread running if that times out."""
-    producer._sender.force_close()
-    with suppress(KafkaTimeoutError):
-        producer.close(timeout=1)
+    def __init__(self, topic: str, kind: type[KafkaError], words: str | None) -> None:
+        super().__init__(f"cannot create the topic {topic!r}: {kind.__name__}: {words or kind.description}")
+        self.kind = kind
 
 
 def _above_debug(record: logging.LogRecord) -> bool:
@@ -59,7 +55,8 @@ class Cluster:
     """A Kafka cluster and the credentials for it.
 
     Any `ssl_*` file turns TLS on, as does `tls=True`, which trusts the system's authorities.
-    A `sasl_mechanism` (PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512) turns SASL on.
+    A `sasl_mechanism` turns SASL on. PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 take a username and a password.
+    OAUTHBEARER takes `sasl_token_file` or `sasl_token_callback`, which is asked anew at every login.
     """
 
     bootstrap_servers: str
@@ -72,13 +69,22 @@ class Cluster:
     sasl_mechanism: Mechanism | None = None
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    sasl_token_file: Path | str | None = None
+    sasl_token_callback: Callable[[], str] | None = field(default=None, repr=False)
     connect_timeout: float = 20.0
 
     def __post_init__(self) -> None:
         if not self._addresses:
             raise InputError(f"bootstrap servers must be HOST:PORT,...; got {self.bootstrap_servers!r}")
         login = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
-        if any(login) and not all(login):
+        tokens = [source for source in (self.sasl_token_file, self.sasl_token_callback) if source]
+        if tokens or self.sasl_mechanism == "OAUTHBEARER":
+            if len(tokens) != 1 or login != ("OAUTHBEARER", None, None):
+                raise InputError(
+                    "the SASL mechanism OAUTHBEARER goes with one token file or callback, "
+                    "and with no username or password"
+                )
+        elif any(login) and not all(login):
             raise InputError("SASL needs all three of a mechanism, a username and a password")
         if self.sasl_mechanism not in (None, *get_args(Mechanism)):
             known = ", ".join(get_args(Mechanism))
@@ -86,7 +92,7 @@ class Cluster:
         if self.ssl_key_file and not self.ssl_cert_file:
             raise InputError("a TLS key file needs its certificate file too")
 
-    def consumer(self, **config: Any) -> KafkaConsumer:
+    def consumer(self, **config: Any) -> Consumer:
         """A consumer that sees committed records only, and neither commits nor creates anything."""
         defaults = {
             "isolation_level": "read_committed",
@@ -95,32 +101,64 @@ class Cluster:
             "allow_auto_create_topics": False,
             "metrics_enabled": False,
         }
-        return self._connect(KafkaConsumer, defaults | config)
+        return self._connect(Consumer, defaults | config)
 
-    def producer(self, **config: Any) -> KafkaProducer:
+    def producer(self, **config: Any) -> Producer:
         """An idempotent producer that creates no topic."""
         defaults = {"allow_auto_create_topics": False, "metrics_enabled": False}
-        return self._connect(KafkaProducer, defaults | config)
+        return self._connect(Producer, defaults | config)
 
     def admin(self, **config: Any) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient, config)
 
-    def ensure_topic(self, name: str, partitions: int = 1, configs: Mapping[str, str] | None = None) -> int:
+    def ask(self, request: Callable[[], Answer]) -> Answer:
+        """Repeats a request that fails for a cause that passes, such as a failover, for `connect_timeout`."""
+        deadline = time.monotonic() + self.connect_timeout
+        while True:
+            try:
+                return request()
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+                if time.monotonic() > deadline:
+                    raise Unreachable(
+                        f"Kafka at {self.bootstrap_servers} does not answer: {error}"
+                    ) from error
+                time.sleep(0.1)
+
+    def ensure_topic(
+        self,
+        name: str,
+        partitions: int = 1,
+        configs: Mapping[str, str] | None = None,
+        replicas: int | None = None,
+    ) -> int:
         """Create the topic if it is missing, and return how many partitions it has.
 
         An existing topic is left as it is, and then no right to create topics is needed.
         """
-        with self.admin() as admin:
-            try:
+        topic = {"num_partitions": partitions, "replication_factor": replicas or -1, "configs": configs or {}}
+
+        def ensure() -> int:
+            # A client of its own each time, because one keeps asking the broker that it first asked.
+            with self.admin() as admin:
                 if name not in admin.list_topics():
-                    topic = {"num_partitions": partitions, "configs": dict(configs or {})}
-                    with suppress(TopicAlreadyExistsError):
-                        admin.create_topics({name: topic})
+                    (outcome,) = admin.create_topics({name: topic}, raise_errors=False)["topics"]
+                    kind = for_code(outcome["error_code"])
+                    if kind.retriable:
+                        raise kind(outcome["error_message"])
+                    if outcome["error_code"] and kind is not TopicAlreadyExistsError:
+                        raise TopicRefused(name, kind, outcome["error_message"])
                 admin.wait_for_topics([name], timeout_ms=self.connect_timeout * 1000)
-                return len(admin.describe_topics([name])[0]["partitions"])
-            except KafkaError as error:
-                kind = Unreachable if error.retriable else ClusterError
-                raise kind(f"cannot find or create the topic {name!r}: {type(error).__name__}") from error
+                # The next broker may not have heard of it yet.
+                if not (found := admin.describe_topics([name])[0]["partitions"]):
+                    raise KafkaTimeoutError(f"the topic {name!r} has no partitions yet")
+                return len(found)
+
+        try:
+            return self.ask(ensure)
+        except KafkaError as error:
+            raise ClusterError(f"cannot find or create the topic {name!r}: {error}") from error
 
     @cached_property
     def _addresses(self) -> list[tuple[str, int]]:
@@ -139,6 +177,9 @@ class Cluster:
             context = ssl.create_default_context(cafile=self.ssl_ca_file)
         except OSError as error:
             raise InputError(f"{self.ssl_ca_file}: cannot read the TLS authority: {error}") from None
+        if self.ssl_ca_file:
+            # From Python 3.13 the default refuses many a private authority, for lack of optional extensions.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.ssl_cert_file:
             try:
                 # Without a password OpenSSL would ask for one on the terminal.
@@ -159,19 +200,24 @@ class Cluster:
         networks: list[Any] = []
 
         def remember_network(**network_config: Any) -> Any:
-            networks.append(open_network(**network_config))
+            networks.append(Network(**network_config))
             return networks[-1]
 
+        tokens = Path(self.sasl_token_file) if self.sasl_token_file else self.sasl_token_callback
         connection = {
             "bootstrap_servers": self.bootstrap_servers,
             "bootstrap_timeout_ms": self.connect_timeout * 1000,
             "client_id": "streamthresh",
             "reconnect_backoff_max_ms": 1000,
+            # These two decide how soon a client gets away from a frozen broker.
+            "request_timeout_ms": 10_000,
+            "metadata_max_age_ms": 3000,
             "security_protocol": f"SASL_{transport}" if self.sasl_mechanism else transport,
             "ssl_context": self._ssl_context,
             "sasl_mechanism": self.sasl_mechanism,
             "sasl_plain_username": self.sasl_username,
-            "sasl_plain_password": self.sasl_password and _Secret(self.sasl_password),
+            "sasl_plain_password": self.sasl_password and Secret(self.sasl_password),
+            "sasl_oauth_token_provider": tokens and Tokens(tokens),
             "kafka_client": remember_network,
         }
         try:

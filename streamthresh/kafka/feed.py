@@ -3,10 +3,12 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 from kafka import TopicPartition
+from kafka.errors import RetriableError
 
 from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic, Unreachable
 from streamthresh.updates import StreamId, Update
@@ -14,8 +16,11 @@ from streamthresh.updates import StreamId, Update
 log = logging.getLogger(__name__)
 
 _POLL_MS = 200
-_METADATA_MS = 5000
 _NEWEST_SCHEMA = 1
+
+
+class TopicMadeAnew(ClusterError):
+    """A feed's offsets mean nothing in the new topic, so it takes a new feed."""
 
 
 class Change(NamedTuple):
@@ -39,14 +44,15 @@ class Feed:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._topic = topic
+        self._cluster = cluster
         self._patience = cluster.connect_timeout
         self._skipped = 0
         self._last_seen: dict[StreamId, tuple[int, int]] = {}  # partition and seq
-        self._consumer = cluster.consumer(metadata_max_age_ms=_METADATA_MS, max_poll_records=10_000)
+        self._consumer = cluster.consumer(max_poll_records=10_000)
         try:
-            if not self._assign():
+            if not cluster.ask(self._assign):
                 raise MissingTopic(topic)
-            self._first_id = self._topic_id()
+            self.topic_id = self._consumer.topic_id(topic)
         except BaseException:
             self.close()
             raise
@@ -54,7 +60,8 @@ class Feed:
     def backlog(self) -> Iterator[Change]:
         """Every change up to the topic's present end."""
         # Transaction markers take offsets but are never returned, so only positions can prove the end.
-        ends = self._consumer.end_offsets(list(self._consumer.assignment()))
+        partitions = list(self._consumer.assignment())
+        ends = self._cluster.ask(lambda: self._consumer.end_offsets(partitions, timeout_ms=2000))
         fewest, progressed = None, time.monotonic()
         while left := sum(max(0, end - self._position(partition)) for partition, end in ends.items()):
             if left != fewest:
@@ -65,12 +72,15 @@ class Feed:
 
     def poll(self) -> list[Change]:
         """The next changes. Returns none after a short wait, also while the broker is away."""
-        if self._topic_id() not in (None, self._first_id):
-            # Our offsets mean nothing in it, and the client would read on from them.
-            raise ClusterError(f"the topic {self._topic!r} was deleted and made anew")
-        self._assign()
+        with suppress(RetriableError):
+            self._assign()
         batches = self._consumer.poll(timeout_ms=_POLL_MS).values()
+        self._check_topic()
         return [change for records in batches for record in records if (change := self._read(record))]
+
+    def last_heard(self) -> float:
+        """The monotonic time by which every partition's broker had last answered."""
+        return self._consumer.last_heard()
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=1000)
@@ -82,8 +92,9 @@ class Feed:
             self._consumer.assign([TopicPartition(self._topic, number) for number in numbers])
         return bool(numbers)
 
-    def _topic_id(self) -> object:
-        return self._consumer._cluster.topic_id(self._topic)
+    def _check_topic(self) -> None:
+        if self._consumer.topic_id(self._topic) not in (None, self.topic_id):
+            raise TopicMadeAnew(f"the topic {self._topic!r} was deleted and made anew")
 
     def _position(self, partition: TopicPartition) -> int:
         return self._consumer.position(partition, timeout_ms=_POLL_MS) or 0

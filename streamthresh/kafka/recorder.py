@@ -11,6 +11,7 @@ from kafka.errors import OffsetOutOfRangeError
 
 from streamthresh.errors import InputError
 from streamthresh.files.recording import Header, Record, to_blob
+from streamthresh.kafka import batches
 from streamthresh.kafka.cluster import ClusterError
 
 log = logging.getLogger(__name__)
@@ -94,6 +95,11 @@ class Recorder:
                 self._ends[partition] = min(self._ends[partition], record.offset)
             if record.offset >= self._ends[partition]:
                 return
+            if batches.is_stand_in(record):
+                log.warning(
+                    "left out partition %d, offset %d: %s", partition[1], record.offset, batches.TOO_LARGE
+                )
+                continue
             key, value = to_blob(record.key), to_blob(record.value)
             headers = [(name, to_blob(data)) for name, data in record.headers]
             yield Record(record.partition, record.offset, record.timestamp, key, value, headers)

@@ -15,6 +15,7 @@ from streamthresh.events import Event, encode
 from streamthresh.files.recording import Header, Record, from_blob
 from streamthresh.files.rows import BadRows, Row
 from streamthresh.kafka.cluster import Cluster, ClusterError
+from streamthresh.kafka.partitioners import Partitioner, place
 
 # kafka-python puts no bound on unsent data.
 _MAX_UNSENT_BYTES = 4 * 2**20
@@ -34,11 +35,20 @@ class RowSender:
     """Makes a record of each row. `finish` waits until the broker has them all."""
 
     def __init__(
-        self, cluster: Cluster, topic: str, bad_rows: BadRows, *, binary: bool, key: str, rate: float | None
+        self,
+        cluster: Cluster,
+        topic: str,
+        bad_rows: BadRows,
+        *,
+        binary: bool,
+        key: str,
+        rate: float | None,
+        partitioner: Partitioner,
     ) -> None:
         self.sent = 0
         self._cluster, self._topic, self._bad_rows = cluster, topic, bad_rows
         self._binary, self._key, self._rate = binary, key, rate
+        self._partitioner = partitioner
         self._producer: KafkaProducer = cluster.producer(
             linger_ms=5,
             batch_size=256 * 2**10,
@@ -110,6 +120,8 @@ class RowSender:
         self._keep_pace()
         fail = partial(self._fail, line)
         try:
+            if "partition" not in record:
+                record["partition"] = place(self._producer, self._topic, record["key"], self._partitioner)
             self._producer.send(self._topic, (value,), **record).add_errback(fail)
         except KafkaError as error:
             fail(error)

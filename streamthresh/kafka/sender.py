@@ -6,13 +6,14 @@ import threading
 from typing import Any, Self
 
 import numpy as np
-from kafka import KafkaProducer
 from kafka.admin import ConfigResource
 from kafka.errors import KafkaError
 
 from streamthresh import events
 from streamthresh.errors import InputError
-from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic, close_now
+from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic
+from streamthresh.kafka.partitioners import Partitioner, check_partitioner, place
+from streamthresh.kafka.patches import Producer
 
 # About what the client keeps in memory for one record, beside its bytes.
 _RECORD_OVERHEAD = 1024
@@ -34,6 +35,7 @@ class Sender:
         binary: Send MessagePack, with arrays as raw bytes, instead of JSON.
         max_unsent_bytes: `send` waits while this much is still on its way.
         timeout: Seconds to wait for that room, and for Kafka to take an event.
+        partitioner: The daemon's `--partitioner`: "murmur2" or "crc32".
     """
 
     def __init__(
@@ -45,7 +47,9 @@ class Sender:
         binary: bool = False,
         max_unsent_bytes: int = 32 << 20,
         timeout: float = 60.0,
+        partitioner: Partitioner = "murmur2",
     ) -> None:
+        check_partitioner(partitioner)
         if not 0 < timeout <= _LONGEST_TIMEOUT:
             raise InputError(f"timeout must be above 0 and at most {_LONGEST_TIMEOUT:,} s, not {timeout}")
         cluster = Cluster(cluster) if isinstance(cluster, str) else cluster
@@ -53,9 +57,10 @@ class Sender:
         self._topic = topic
         self._model = model
         self._binary = binary
+        self._partitioner = partitioner
         self._max_unsent = max_unsent_bytes
         self._timeout = timeout
-        self._largest_record = _largest_record(cluster, topic)
+        self._largest_record = cluster.ask(lambda: _largest_record(cluster, topic))
         self._settled = threading.Condition()
         self._unsent = 0
         self._failures = 0
@@ -79,7 +84,7 @@ class Sender:
         id: Any = None,
         ts: int | None = None,
     ) -> None:
-        """Queue one pair or a batch. Values may be arrays; an image may be the bytes of a PNG or JPEG.
+        """Queue one pair or a batch. Values may be arrays; `inputs` may be texts, or PNG or JPEG bytes.
 
         Raises InputError for a malformed event. Whatever it raises, this event was not queued.
         """
@@ -101,7 +106,8 @@ class Sender:
         size = len(payload) + _RECORD_OVERHEAD
         producer = self._reserve(size)
         try:
-            delivery = producer.send(self._topic, payload, record_key)
+            partition = place(producer, self._topic, record_key, self._partitioner)
+            delivery = producer.send(self._topic, payload, record_key, partition=partition)
         except KafkaError as error:
             self._producer_is_spent = True
             self._settle(size)
@@ -123,7 +129,7 @@ class Sender:
             self.flush()
         finally:
             self._closed = True
-            close_now(self._producer)
+            self._producer.close_now()
 
     def __enter__(self) -> Self:
         return self
@@ -131,7 +137,7 @@ class Sender:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _connect(self) -> KafkaProducer:
+    def _connect(self) -> Producer:
         timeout_ms = math.ceil(self._timeout * 1000)
         return self._cluster.producer(
             linger_ms=_LINGER_MS,
@@ -142,7 +148,7 @@ class Sender:
             request_timeout_ms=timeout_ms // 2,
         )
 
-    def _reserve(self, size: int) -> KafkaProducer:
+    def _reserve(self, size: int) -> Producer:
         def has_room() -> bool:
             # A spent producer must be empty before the next takes over, or events could overtake others.
             room = 0 if self._producer_is_spent else self._max_unsent
@@ -156,7 +162,7 @@ class Sender:
             if not in_time:
                 raise ClusterError(f"Kafka took no event for {self._topic!r} in {self._timeout:g} s")
             if self._producer_is_spent:
-                close_now(self._producer)
+                self._producer.close_now()
                 self._producer, self._producer_is_spent = self._connect(), False
             self._unsent += size
             return self._producer

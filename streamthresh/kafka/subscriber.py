@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
@@ -18,6 +19,9 @@ log = logging.getLogger(__name__)
 
 Basis = Literal["update", "fallback", "no_threshold", "other_model", "stale", "too_old"]
 _RETRY_SECONDS = 2.0
+_SILENCE_SECONDS = 5.0
+# From the first update in a topic that was made anew, the time for every instance to fill in its streams.
+_REFILL_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,10 @@ class Subscriber:
         # Only the background thread writes these, one atomic step at a time, so readers need no lock.
         self._latest: dict[str, Change] = {}
         self._keys_of_other_models: set[str] = set()
+        self._topic_id: str | None = None
+        self._from_lost_topic: set[str] = set()  # keys that the present topic has not named yet
+        self._refilled_by = math.inf
+        self._last_heard = -math.inf
         self._loaded: Future[None] = Future()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, args=(wait,), name="subscriber", daemon=True)
@@ -126,6 +134,11 @@ class Subscriber:
         """Whether the topic has been read to its end once."""
         return self._loaded.done()
 
+    @property
+    def connected(self) -> bool:
+        """Whether updates can arrive: the topic's brokers have answered within the last five seconds."""
+        return not self._closing.is_set() and time.monotonic() - self._last_heard < _SILENCE_SECONDS
+
     def close(self) -> None:
         """Stop following. Decisions go on, from thresholds that now only age."""
         self._closing.set()
@@ -156,6 +169,9 @@ class Subscriber:
                     while not self._closing.is_set():
                         for change in feed.poll():
                             self._apply(change)
+                        self._last_heard = feed.last_heard()
+                        if time.monotonic() > self._refilled_by:
+                            self._drop(self._from_lost_topic.copy())
             except Exception as error:
                 if first_failure_is_final and not self.ready:
                     self._loaded.set_exception(error)
@@ -166,20 +182,33 @@ class Subscriber:
     def _load(self, feed: Feed) -> None:
         """Apply only each stream's last change, so that reading again never revives an old threshold."""
         last = {change.stream: change for change in feed.backlog()}
-        # Compaction may have removed a tombstone while we were away.
-        gone = [known._replace(update=None) for known in self._latest.values() if known.stream not in last]
-        for change in [*last.values(), *gone]:
+        if feed.topic_id != self._topic_id:
+            # The fallback could admit a pair that a key's own threshold rejects, so that one stays for now.
+            self._topic_id, self._from_lost_topic = feed.topic_id, set(self._latest)
+            self._refilled_by = math.inf
+        for change in last.values():
             self._apply(change)
+        # Compaction may have removed a tombstone while we were away.
+        self._drop(
+            {key for key, known in self._latest.items() if known.stream not in last} - self._from_lost_topic
+        )
+        self._last_heard = time.monotonic()
         if self._keys_of_other_models and not self._latest:
             log.warning("%r has thresholds, but none for model=%r", self._topic, self._model)
         if not self.ready:
             self._loaded.set_result(None)
 
+    def _drop(self, keys: set[str]) -> None:
+        for key in keys:
+            self._apply(self._latest[key]._replace(update=None))
+
     def _apply(self, change: Change) -> None:
         key, model = change.stream
+        self._refilled_by = min(self._refilled_by, time.monotonic() + _REFILL_SECONDS)
         if model != self._model:
             self._keys_of_other_models.add(key)
             return
+        self._from_lost_topic.discard(key)
         if change.update == self.latest(key):
             return
         if change.update is None:

@@ -56,7 +56,7 @@ def publish(cluster, topic, *records, partition=None, commit=True):
 def read(cluster, topic, count):
     records = []
     with closing(cluster.consumer()) as consumer:
-        consumer.assign([TopicPartition(topic, 0)])
+        consumer.assign([TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)])
 
         def enough():
             records.extend(record for batch in consumer.poll(200).values() for record in batch)

@@ -1,13 +1,20 @@
 """TLS and SASL on a real broker that has one listener for each, and an authorizer."""
 
+import base64
+import json
 import logging
+import socket
+import ssl
 import subprocess
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
+from kafka import KafkaProducer
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.errors import KafkaTimeoutError
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from streamthresh.errors import InputError
@@ -25,13 +32,17 @@ KEY_PASSWORD = "battery-staple"
 
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
-    """A folder of self-signed certificates and their keys. The client's key has a password."""
+    """A folder of certificates and their keys. The client's key has a password.
+
+    The broker's is signed by an authority that, like many private ones, does not state its key's usage.
+    """
     require("openssl")
     folder = tmp_path_factory.mktemp("pem")
-    for name in ("broker", "client", "stranger"):
+    for name in ("authority", "broker", "client", "stranger"):
         request = f"openssl req -x509 -newkey rsa:2048 -subj /CN={name} -keyout {name}.key -out {name}.crt"
         protection = f"-passout pass:{KEY_PASSWORD}" if name == "client" else "-nodes"
-        arguments = f"{request} {protection} -addext subjectAltName=IP:127.0.0.1".split()
+        signer = "-CA authority.crt -CAkey authority.key" if name == "broker" else ""
+        arguments = f"{request} {protection} {signer} -addext subjectAltName=IP:127.0.0.1".split()
         subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
     (folder / "broker.pem").write_text(
         (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
@@ -55,13 +66,18 @@ def secured(pem):
         "listener.name.login.plain.sasl.jaas.config": (
             f'{login}.plain.PlainLoginModule required user_daemon="{PASSWORD}";'
         ),
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": (
+            f'{login}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+        ),
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": 2000,
         "listener.name.bare.sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.bare.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:daemon;User:CN=client",
     }
     users = {"daemon": PASSWORD, "gate": PASSWORD}
-    listeners = {"LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT", "MUTUAL": "SSL"}
+    listeners = {"LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT", "MUTUAL": "SSL", "OAUTH": "SASL_SSL"}
     with Broker(properties, listeners=listeners, scram_users=users) as broker:
         publish(broker.cluster, "thresholds", update())
         yield broker
@@ -71,7 +87,7 @@ def secured(pem):
 def scram(secured, pem):
     return Cluster(
         f"127.0.0.1:{secured.ports['LOGIN']}",
-        ssl_ca_file=pem / "broker.crt",
+        ssl_ca_file=pem / "authority.crt",
         sasl_mechanism="SCRAM-SHA-512",
         sasl_username="daemon",
         sasl_password=PASSWORD,
@@ -88,6 +104,20 @@ def late_reads(monkeypatch):
             return read(self)
 
         monkeypatch.setattr(transport, "_sock_recv", read_late)
+
+
+@pytest.fixture
+def oauth(secured, pem):
+    servers = f"127.0.0.1:{secured.ports['OAUTH']}"
+    return partial(Cluster, servers, ssl_ca_file=pem / "authority.crt", sasl_mechanism="OAUTHBEARER")
+
+
+def token(seconds=3600):
+    """An unsigned JSON Web Token, which Kafka's default validator takes."""
+    parts = ({"alg": "none"}, {"sub": "daemon", "iat": time.time() - 7200, "exp": time.time() + seconds})
+    return "".join(
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts
+    )
 
 
 def flags(cluster):
@@ -156,15 +186,81 @@ def test_a_refused_login_or_mechanism_is_named_without_tls(secured, scram, late_
         replace(bare, sasl_mechanism="PLAIN").admin()
 
 
+def test_the_library_alone_calls_a_refused_login_a_timeout(secured):
+    login = {"sasl_mechanism": "SCRAM-SHA-512", "sasl_plain_username": "gate", "sasl_plain_password": "wrong"}
+    servers = f"127.0.0.1:{secured.ports['BARE']}"
+    with pytest.raises(KafkaTimeoutError):
+        KafkaProducer(
+            bootstrap_servers=servers, security_protocol="SASL_PLAINTEXT", bootstrap_timeout_ms=2000, **login
+        )
+
+
+def test_oauth_asks_its_callback_again_for_each_login(secured, oauth, topic, caplog):
+    caplog.set_level(logging.DEBUG, "kafka")
+    given = []
+    cluster = oauth(sasl_token_callback=lambda: given.append(token()) or given[-1])
+    publish(secured.cluster, topic, update())
+    with Subscriber(cluster, topic) as subscriber:
+        logins = len(given)
+        wait_until(lambda: len(given) > logins + 1, "the broker to ask for new logins")
+        publish(secured.cluster, topic, update(seq=2))
+        wait_until(lambda: subscriber.latest("gate-7").seq == 2)
+    assert not any(each in caplog.text for each in given)
+
+
+def test_oauth_reads_its_file_again_for_each_login(oauth, tmp_path):
+    (file := tmp_path / "token").write_text(token(seconds=-3600))
+    cluster = oauth(sasl_token_file=file)
+    with pytest.raises(ClusterError, match="invalid_token"):
+        cluster.admin()
+    file.write_text(token() + "\r\n", encoding="utf-8-sig")
+    cluster.admin().close()
+    assert Update.from_json(watch(*flags(cluster)[:-1], f"--sasl-token-file={file}").stdout) == update()
+    file.write_text("two words")
+    with pytest.raises(ClusterError, match="one word"):
+        cluster.admin()
+    file.unlink()
+    with pytest.raises(ClusterError, match="cannot get an OAuth token"):
+        cluster.admin()
+
+
+@pytest.mark.parametrize(
+    "login",
+    [
+        {"sasl_mechanism": "OAUTHBEARER"},
+        {"sasl_token_file": "token"},
+        {"sasl_mechanism": "OAUTHBEARER", "sasl_token_file": "token", "sasl_token_callback": token},
+        {"sasl_mechanism": "OAUTHBEARER", "sasl_token_file": "token", "sasl_username": "gate"},
+    ],
+)
+def test_oauth_needs_one_source_of_tokens(login):
+    with pytest.raises(InputError, match="one token file or callback"):
+        Cluster("localhost:9092", **login)
+
+
+def test_a_private_authority_is_trusted_under_the_strict_default_of_python_3_13(scram, monkeypatch):
+    def strict(lenient=ssl.create_default_context, **options):
+        context = lenient(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    host, port = scram.bootstrap_servers.split(":")
+    with socket.create_connection((host, port)) as plain, pytest.raises(ssl.SSLCertVerificationError):
+        strict(cafile=scram.ssl_ca_file).wrap_socket(plain, server_hostname=host)
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with scram.admin() as admin:
+        assert "thresholds" in admin.list_topics()
+
+
 def test_mutual_tls(secured, pem):
     servers = f"127.0.0.1:{secured.ports['MUTUAL']}"
-    files = ["--ssl-ca-file", pem / "broker.crt", "--ssl-cert-file", pem / "client.crt"]
+    files = ["--ssl-ca-file", pem / "authority.crt", "--ssl-cert-file", pem / "client.crt"]
     files += ["--ssl-key-file", pem / "client.key", "--bootstrap-servers", servers]
     assert Update.from_json(watch(*files, STREAMTHRESH_SSL_KEY_PASSWORD=KEY_PASSWORD).stdout) == update()
     locked = watch(*files)
     assert (locked.returncode, "key's password" in locked.stderr) == (2, True)
     with pytest.raises(ClusterError, match=r"TLS with Kafka .* failed"):
-        Cluster(servers, ssl_ca_file=pem / "broker.crt", connect_timeout=1).admin()
+        Cluster(servers, ssl_ca_file=pem / "authority.crt", connect_timeout=1).admin()
 
 
 def test_an_untrusted_broker_and_a_wrong_protocol_are_named(scram, pem):

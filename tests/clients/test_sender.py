@@ -1,4 +1,6 @@
 import json
+import subprocess
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import ClusterError
 from streamthresh.kafka.sender import Sender
 from tests.broker import wait_until
-from tests.clients.helpers import read
+from tests.clients.helpers import command, read
+from tests.programs import require
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -90,3 +93,28 @@ def test_a_missing_topic_is_reported_and_not_created(broker, topic):
         Sender(broker.cluster, topic)
     with broker.cluster.admin() as admin:
         assert topic not in admin.list_topics()
+
+
+@pytest.mark.parametrize(("ours", "librdkafkas"), [("murmur2", "murmur2"), ("crc32", "consistent")])
+def test_sender_and_produce_place_keys_as_other_clients_do(broker, topic, tmp_path, ours, librdkafkas):
+    require("kcat")
+    broker.cluster.ensure_topic(topic, 7)
+    keys = [f"tür-{number}" for number in range(20)]
+    with Sender(broker.cluster, topic, partitioner=ours) as sender:
+        for key in keys:
+            sender.send(key, distance=0.5)
+    (file := tmp_path / "events.jsonl").write_text("".join(f'{{"key":"{k}","distance":1}}\n' for k in keys))
+    where = ["--bootstrap-servers", broker.servers, "--topic", topic]
+    assert command("produce", file, *where, "--partitioner", ours).returncode == 0
+    kcat = ["kcat", "-P", "-b", broker.servers, "-t", topic, "-K:", "-X", f"partitioner={librdkafkas}"]
+    subprocess.run(kcat, input="".join(f"{key}:x\n" for key in keys).encode(), check=True)
+
+    places = defaultdict(list)
+    for record in read(broker.cluster, topic, 60):
+        places[record.key].append(record.partition)
+    assert all(each == each[:1] * 3 for each in places.values())
+
+
+def test_an_unknown_partitioner_is_refused():
+    with pytest.raises(InputError, match="murmur2 or crc32"):
+        Sender("127.0.0.1:9092", "pairs", partitioner="crc")

@@ -50,14 +50,22 @@ def test_a_key_and_a_model_may_be_numbers_as_in_an_event(broker, topic):
         assert subscriber.decide(7, distance=0.1).threshold == subscriber.latest(7).threshold == 0.6
 
 
-def test_it_follows_a_topic_that_was_made_anew(broker, topic):
-    publish(broker.cluster, topic, update("old"))
-    with Subscriber(broker.cluster, topic) as subscriber, broker.cluster.admin() as admin:
+def test_it_follows_a_topic_that_was_made_anew_and_gives_it_time_to_fill(broker, topic, monkeypatch):
+    def make_anew(*updates):
         admin.delete_topics([topic])
-        wait_until(lambda: topic not in admin.list_topics())
-        publish(broker.cluster, topic, *(update(f"new-{number}") for number in range(5)))
+        wait_until(lambda: topic not in admin.list_topics() and not subscriber.connected)
+        publish(broker.cluster, topic, *updates)
+        wait_until(lambda: subscriber.connected and all(subscriber.latest(each.key) for each in updates))
+
+    monkeypatch.setattr("streamthresh.kafka.subscriber._REFILL_SECONDS", 3600)
+    publish(broker.cluster, topic, update("old"))
+    with Subscriber(broker.cluster, topic, fallback=9) as subscriber, broker.cluster.admin() as admin:
+        make_anew(*(update(f"new-{number}") for number in range(5)))
+        assert not subscriber.decide("old", distance=0.7)
+        monkeypatch.setattr("streamthresh.kafka.subscriber._REFILL_SECONDS", 0)
+        make_anew(update("newest"))
         wait_until(lambda: subscriber.latest("old") is None)
-        wait_until(lambda: all(subscriber.latest(f"new-{number}") for number in range(5)))
+        assert subscriber.latest("newest")
 
 
 def test_fallback_and_failing_closed(broker, topic):
@@ -156,8 +164,10 @@ def test_subscriber_and_sender_ride_out_a_broker_restart(own_broker):
         for sender in (patient, hasty):
             sender.send("before", distance=0.1)
             sender.flush()
+        wait_until(lambda: subscriber.connected)
         own_broker.stop()
 
+        wait_until(lambda: not subscriber.connected)
         assert subscriber.decide("gate-7", distance=0.5)
         patient.send("during", distance=0.2)
         for _ in range(4):
@@ -169,7 +179,7 @@ def test_subscriber_and_sender_ride_out_a_broker_restart(own_broker):
 
         own_broker.start()
         publish(cluster, "thresholds", update(threshold=0.4, seq=2))
-        wait_until(lambda: not subscriber.decide("gate-7", distance=0.5))
+        wait_until(lambda: subscriber.connected and not subscriber.decide("gate-7", distance=0.5))
         patient.flush()
         with hasty:
             hasty.send("after", distance=0.4)

@@ -12,16 +12,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 from kafka import TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import RetriableError
+from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamthresh.cli import main
 from streamthresh.daemon import Daemon, DaemonConfig
-from streamthresh.errors import Refusal
+from streamthresh.daemon.topics import describe, prepare_topics
+from streamthresh.errors import InputError, Refusal
 from streamthresh.events import encode
+from streamthresh.kafka.cluster import Cluster
 from streamthresh.options import Options, Settings
 from streamthresh.pipeline import Pipeline
 from streamthresh.records import read_record
@@ -67,6 +72,11 @@ def mixed_traffic(keys, seed=0):
 def with_bad_records(traffic):
     for count, (key, payload) in enumerate(traffic):
         yield key, BAD_RECORD if count % 20 == 0 else payload
+
+
+def record(value, key=None, offset=0, timestamp=0, topic="in"):
+    size = -1 if value is None else len(value)
+    return ConsumerRecord(topic, 0, 0, offset, timestamp, 0, key, value, [], None, 0, size, -1)
 
 
 def by_stream(updates):
@@ -138,6 +148,51 @@ class Site:
             self.catch_up(daemon, repartition=options.get("repartition", False))
         return daemon
 
+    def refusal_to_start(self, settings=SETTINGS, **options):
+        with pytest.raises(InputError) as caught, self.daemon(settings, **options) as daemon:
+            daemon.wait(120)
+        return str(caught.value)
+
+    def prepare(self, **options):
+        return prepare_topics(self.cluster, self.config(**options))
+
+    def delete(self, *topics):
+        """Returns once they are gone, or made anew."""
+        before = {topic.id for topic in describe(self.admin, topics).values()}
+        self.admin.delete_topics(list(topics))
+        wait_until(lambda: not before & {t.id for t in describe(self.admin, topics).values()}, "a deletion")
+
+    def producer_quota(self, bytes_per_second):
+        """The cluster, as a client sees it that has this quota."""
+        entity = {"entity_type": "client-id", "entity_name": self.name}
+        change = {"key": "producer_byte_rate", "value": bytes_per_second, "remove": False}
+        entry = AlterClientQuotasRequest.EntryData
+        request = AlterClientQuotasRequest(
+            entries=[entry(entity=[entry.EntityData(**entity)], ops=[entry.OpData(**change)])],
+            validate_only=False,
+        )
+        connections = self.admin._manager
+
+        async def alter():
+            return await connections.send(request)
+
+        assert connections.run(alter).entries[0].error_code == 0
+
+        class Limited(Cluster):
+            def producer(cluster, **config):
+                return super().producer(client_id=self.name, **config)
+
+        return Limited(self.broker.servers)
+
+    def transaction_coordinator(self):
+        """The broker that coordinates the transactions of the group's only instance."""
+        with self.cluster.admin() as admin:
+            names = [
+                each.transactional_id for listed in admin.list_transactions().values() for each in listed
+            ]
+            (name,) = (name for name in names if name.startswith(f"{self.group}."))
+            return admin.describe_transactions([name])[name].coordinator_id
+
     def order(self, *arguments, status=0):
         """Gives an order as the operator would, and returns its result or its error."""
         where = ["--bootstrap-servers", self.broker.servers, "--group", self.group]
@@ -150,7 +205,8 @@ class Site:
         return self.instances[-1]
 
     def committed(self, topic=None):
-        offsets = self.admin.list_group_offsets(self.group)[self.group]
+        with self.cluster.admin() as admin:  # one that is kept would keep asking a former coordinator
+            offsets = admin.list_group_offsets(self.group)[self.group]
         return {
             source: entry.offset for source, entry in offsets.items() if source.topic == (topic or self.input)
         }
@@ -214,7 +270,8 @@ class Site:
 
     def _ends(self, topic):
         sources = [TopicPartition(topic, p) for p in range(self.cluster.ensure_topic(topic))]
-        found = self.admin.list_partition_offsets(dict.fromkeys(sources, OffsetSpec.LATEST))
+        latest = dict.fromkeys(sources, OffsetSpec.LATEST)
+        found = self.cluster.ask(lambda: self.admin.list_partition_offsets(latest))
         return {source: entry.offset for source, entry in found.items()}
 
     def _await_offsets(self, topic, ends, daemons):
@@ -270,10 +327,10 @@ class Instance:
             if s.name == f"streamthresh_{name}" and labels.items() <= s.labels.items()
         )
 
-    def wait_for_work(self):
-        """Waits until it has committed more input than it has now."""
-        before = self.metric("records_total")
-        wait_until(lambda: self.metric("records_total") > before, "an instance to commit", timeout=240)
+    def wait_for_work(self, counter="records_total"):
+        """Waits until it has committed more than it has now."""
+        before = self.metric(counter)
+        wait_until(lambda: self.metric(counter) > before, "an instance to commit", timeout=240)
 
     def signal_after(self, step, number):
         """Returns once the instance has sent itself the signal, after that step of a commit."""

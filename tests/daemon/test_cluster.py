@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from kafka import KafkaConsumer, TopicPartition
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -23,6 +24,8 @@ from streamthresh.kafka.subscriber import Subscriber
 from tests.broker import Broker, wait_until
 from tests.daemon.site import BAD_RECORD, SETTINGS, by_stream, mixed_traffic
 from tests.programs import require
+
+EAGER = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +88,8 @@ def test_the_documented_rights_suffice_and_a_sender_can_give_no_order(site):
 
 def test_both_models_of_an_upgrade_and_all_state_survive_compaction(site):
     changelog = f"{site.group}.changelog"
-    eager = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
     for topic in (site.output, changelog):
-        site.cluster.ensure_topic(topic, 1, eager | {"delete.retention.ms": "0"})
+        site.cluster.ensure_topic(topic, 1, EAGER | {"segment.ms": "100", "delete.retention.ms": "0"})
     site.send_distances("gate", 1000, model="v1")
     site.send_distances("gate", 500, shift=5, model="v2")
     traffic = mixed_traffic(keys=3)
@@ -115,3 +117,58 @@ def test_both_models_of_an_upgrade_and_all_state_survive_compaction(site):
     ours, unbroken = by_stream(site.updates()), by_stream(site.unbroken()[0])
     assert {stream: ours[stream][-1] for stream in ours} == {s: unbroken[s][-1] for s in unbroken}
     assert (ours["gate", "v1"][-1].pairs_seen, ours["gate", "v2"][-1].window) == (1300, 500)
+
+
+def test_what_is_forgotten_leaves_the_disk_of_a_quiet_partition(site):
+    topics = (site.output, f"{site.group}.changelog")
+    for topic in topics:
+        site.cluster.ensure_topic(topic, 1, EAGER | {"segment.ms": "4000"})
+
+    def is_on_disk():
+        """Its updates, that is, which the state holds too. The tombstones stay for a day."""
+        try:
+            return any(
+                b"pairs_seen" in file.read_bytes() for topic in topics for file in site.broker.segments(topic)
+            )
+        except FileNotFoundError:  # the cleaner is at work
+            return True
+
+    with site.daemon() as daemon:
+        site.send_distances("gate", 100)
+        site.catch_up(daemon)
+        assert is_on_disk()
+        site.order("forget", "gate")
+        wait_until(lambda: not is_on_disk(), "compaction")
+
+
+def test_a_marker_that_compaction_has_emptied_breaks_neither_a_restore_nor_a_subscriber(site):
+    topics = (site.output, f"{site.group}.changelog")
+    for topic in topics:
+        site.cluster.ensure_topic(topic, 1, EAGER | {"delete.retention.ms": "500"})
+    with site.cluster.producer(transactional_id=site.name) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        for topic in topics:
+            producer.send(topic, b"never committed", b"key").get()
+        producer.abort_transaction()
+
+    def stops_the_library(topic):
+        with KafkaConsumer(bootstrap_servers=site.broker.servers, isolation_level="read_committed") as plain:
+            plain.assign([source := TopicPartition(topic, 0)])
+            plain.seek(source, 0)
+            try:
+                plain.poll(timeout_ms=1000)
+            except RuntimeError as error:
+                return "StopIteration" in str(error)
+
+    def both_hold_an_empty_marker():
+        site.send_distances("gate", 100)
+        site.catch_up(daemon)
+        return all(map(stops_the_library, topics))
+
+    with site.daemon() as daemon:
+        wait_until(both_hold_an_empty_marker, "two cleanings")
+    site.send_distances("gate", 100)
+    site.run_to_the_end()
+    with Subscriber(site.cluster, site.output) as subscriber:
+        assert subscriber.latest("gate") == site.unbroken()[0][-1]

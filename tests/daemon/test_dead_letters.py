@@ -1,9 +1,12 @@
 """A bad record goes to the dead-letter topic, and harms no neighbour."""
 
 import numpy as np
+import pytest
 from kafka.partitioner.default import murmur2
 
 from streamthresh.events import MAX_BATCH, MAX_RECORD_BYTES, encode
+from streamthresh.threshold.stream import Stream
+from tests.daemon.site import embeddings
 
 BAD = [
     ("tombstone", None),
@@ -84,3 +87,42 @@ def test_on_several_partitions_a_record_needs_its_own_key_and_place(wide_site):
     refusals = [(notes["cause"], "--repartition" in notes["message"]) for _, notes in site.dead_letters()]
     assert refusals == [("wrong_key", True)] * 3
     assert [(update.key, update.pairs_seen) for update in site.updates()] == [("gate", 100)]
+
+
+@pytest.mark.parametrize("kind", ["singles", "batches", "embeddings"])
+def test_a_stream_whose_estimator_raises_stops_no_other_and_stays_as_it_was(site, monkeypatch, kind):
+    refit = Stream.refit
+
+    def fail_for_one(stream, *arguments, **options):
+        if stream.id.key == "broken":
+            raise FloatingPointError("underflow")
+        return refit(stream, *arguments, **options)
+
+    monkeypatch.setattr(Stream, "refit", fail_for_one)
+    for number, pair in enumerate(embeddings(102).swapaxes(0, 1)):
+        score = 0.3 + number % 2
+        forms = {
+            "singles": {"distance": score},
+            "batches": {"distance": [score]},
+            "embeddings": {"embeddings": pair},
+        }
+        for key in ("broken", "sound"):
+            site.send(forms[kind], key)
+    with site.daemon() as daemon:
+        site.catch_up(daemon)
+        assert "underflow" in site.order("pin", "broken", 0.5, status=2)
+    assert [(notes["cause"], "underflow" in notes["message"]) for _, notes in site.dead_letters()] == [
+        ("estimator_failed", True)
+    ] * 3
+    assert (
+        daemon.metrics.registry.get_sample_value("streamthresh_refused_total", {"cause": "estimator_failed"})
+        == 3
+    )
+
+    monkeypatch.undo()
+    site.send(forms[kind], "broken")
+    site.run_to_the_end()
+    assert [(u.key, u.seq, u.pairs_seen, u.order) for u in site.updates()] == [
+        ("sound", 1, 100, None),
+        ("broken", 1, 100, None),
+    ]

@@ -2,11 +2,9 @@
 
 import itertools
 import json
-import os
 import random
 import signal
 import time
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -21,15 +19,6 @@ def share_evenly(instances, partitions=6):
         return {each.metric("partitions") * each.metric("ready") for each in instances}
 
     wait_until(lambda: shares() == {partitions // len(instances)}, "an even share of partitions", timeout=240)
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_kill_at_each_step_of_a_commit_and_at_random(site):
@@ -143,7 +132,7 @@ def test_a_broker_that_is_down_at_start_restarts_and_hangs(own_broker, topic, tm
             instance = site.launch("--commit-timeout=10")
             instance.wait_for_work()
             instance.signal_after("_confirm", signal.SIGSTOP)
-            with frozen(own_broker.pid):
+            with own_broker.frozen():
                 instance.process.send_signal(signal.SIGCONT)
                 assert instance.process.wait(120) == 1
             assert "a commit has hung for 10 s" in instance.log.read_text()

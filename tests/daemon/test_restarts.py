@@ -7,17 +7,10 @@ import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
 from streamthresh.daemon.changelog import CHECKPOINT_KEY, Checkpoint, Snapshot, part_key
-from streamthresh.errors import InputError
 from streamthresh.updates import StreamId
 from tests.daemon.site import SETTINGS, by_stream, embeddings
 
 HOUR = 3_600_000
-
-
-def refusal_to_start(site, settings=SETTINGS, **options):
-    with pytest.raises(InputError) as caught, site.daemon(settings, **options) as daemon:
-        daemon.wait(120)
-    return str(caught.value)
 
 
 def test_changed_options_carry_the_state_over(site):
@@ -38,7 +31,7 @@ def test_options_that_contradict_the_state_stop_the_daemon_and_lose_nothing(site
     site.send({"embeddings": embeddings(100)}, "gate")
     site.run_to_the_end()
     site.send({"embeddings": embeddings(100, seed=1)}, "gate")
-    message = refusal_to_start(site, SETTINGS.replace(**{name: value}))
+    message = site.refusal_to_start(SETTINGS.replace(**{name: value}))
     assert all(word in message for word in ("'gate'", name, str(value)))
     site.run_to_the_end()
     site.assert_as_if_unbroken()
@@ -121,7 +114,7 @@ def test_an_operator_may_move_the_offsets_but_not_past_the_end(site, caplog):
     site.send_distances("skipped", 100)
     site.send_distances("gate", 100, seed=1).get()
     move_to(99)
-    assert "ends before the group's offset 99" in refusal_to_start(site)
+    assert "ends before the group's offset 99" in site.refusal_to_start()
     move_to(2)
     site.run_to_the_end()
     assert "resumes at offset 2; its state ends at 1" in caplog.text
@@ -134,14 +127,14 @@ def test_keys_may_not_move_away_from_their_state(wide_site):
         site.send_distances(key, 100, partition=zlib.crc32(key.encode()) % 6)
     site.run_to_the_end(partitioner="crc32")
     assert len(site.updates()) == 3
-    assert "stored under another --partitioner" in refusal_to_start(site)
+    assert "stored under another --partitioner" in site.refusal_to_start()
     site.admin.create_partitions({site.input: 7})
-    assert "has 7 partitions" in refusal_to_start(site, partitioner="crc32")
+    assert "has 7 partitions" in site.refusal_to_start(partitioner="crc32")
 
 
 def test_a_changelog_that_would_lose_state_is_refused(site):
     site.cluster.ensure_topic(f"{site.group}.changelog")
-    assert "cleanup.policy=delete" in refusal_to_start(site)
+    assert "cleanup.policy=delete" in site.refusal_to_start()
 
 
 def test_the_changelog_of_format_version_1_is_read():
@@ -155,6 +148,12 @@ def test_the_changelog_of_format_version_1_is_read():
     )
     assert snapshot == Snapshot(
         Checkpoint(1, {"pairs": 12}, 5000), {stream: {"d0": b"a page"}}, {stream: 4000}
+    )
+    later = (
+        b'{"version":1,"offsets":{},"idle_leap":7,"idle_furthest":9,"topic_ids":{"pairs":"a1"},"streams":3}'
+    )
+    assert Snapshot.of({CHECKPOINT_KEY: later}).checkpoint == Checkpoint(
+        1, {}, None, 7, 9, {"pairs": "a1"}, 3
     )
     assert part_key(stream, "d0") == b'["gate/7",null,"d0"]'
 
@@ -171,6 +170,6 @@ def test_the_changelog_of_format_version_1_is_read():
 def test_a_changelog_that_cannot_be_read_is_named(site, key, value, message):
     site.cluster.ensure_topic(topic := f"{site.group}.changelog", 1, {"cleanup.policy": "compact"})
     site.send(value, key, topic).get()
-    refusal = refusal_to_start(site)
+    refusal = site.refusal_to_start()
     assert f"{topic}[0]" in refusal
     assert message in refusal

@@ -1,26 +1,21 @@
-"""The short cut for single scores gives exactly what the usual way gives."""
+"""The short cuts for single scores and lone pairs give exactly what the usual way gives."""
 
 import numpy as np
 import pytest
 from kafka import TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
 
 from streamthresh.daemon.changelog import Snapshot
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.daemon.intake import read, runs
+from streamthresh.daemon.lone_pairs import LonePairs
 from streamthresh.daemon.singles import read_singles
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.task import Task
 from streamthresh.daemon.topics import Layout
 from streamthresh.events import encode
-from tests.daemon.site import SETTINGS, distances
+from tests.daemon.site import SETTINGS, distances, embeddings, record
 
 CONFIG = DaemonConfig(input_topic="in", output_topic="out", group="g", max_streams=4)
-
-
-def record(value, key=None, offset=0, timestamp=0, topic="in"):
-    size = -1 if value is None else len(value)
-    return ConsumerRecord(topic, 0, 0, offset, timestamp, 0, key, value, [], None, 0, size, -1)
 
 
 def varied_runs():
@@ -67,6 +62,46 @@ def test_singles_are_counted_and_refused_like_any_event(partitions):
         assert outputs[0] == outputs[1]
         updates += ours.tally["updates",]
     assert updates >= 10
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_lone_pairs_are_counted_and_refused_like_any_event(metric, monkeypatch):
+    rng, layout, held = np.random.default_rng(0), Layout(CONFIG, 1, {"in.dlq": 1 << 20}), []
+    odd_ones = [
+        {"embeddings": np.zeros((2, 8))},
+        {"embeddings": np.ones((2, 4))},
+        {"embeddings": embeddings(3)},
+        {"embeddings": embeddings(1), "reference": True},
+        {"embeddings": embeddings(1), "subject": ["ann"]},
+        {"distance": 0.5},
+    ]
+
+    def lone(offset, pair):
+        usual = {"embeddings": pair, "subject": [None, 7, "ann"][rng.integers(3)]}
+        fields = odd_ones[rng.integers(6)] if offset > 9 and rng.random() < 0.03 else usual
+        return record(encode(fields, binary=rng.random() < 0.02), b"ab"[offset % 2 :][:1], offset, offset)
+
+    records = [lone(*each) for each in enumerate(embeddings(3000).swapaxes(0, 1))]
+
+    def outcome():
+        state = PartitionState(Snapshot(), SETTINGS.replace(metric=metric), CONFIG)
+        task, messages = Task(0, layout, state, {TopicPartition("in", 0): 0}), []
+        for start, verb in zip(range(0, 3000, 750), ("inspect", "reset", "forget", "inspect"), strict=True):
+            run = records[start : start + 750]
+            task.take_events(run, [read(each, layout) for each in run])
+            if start:
+                task.take_orders([record(encode({"order": verb, "key": "a"}), topic="g.control")])
+            messages += sorted(
+                task.drain().messages, key=lambda m: m.key if m.topic == "g.changelog" else b""
+            )
+        return messages
+
+    hold = LonePairs.hold
+    monkeypatch.setattr(LonePairs, "hold", lambda *arguments: held.append(hold(*arguments)) or held[-1])
+    short = outcome()
+    monkeypatch.setattr(LonePairs, "hold", lambda *_: False)
+    assert short == outcome()
+    assert np.mean(held) > 0.8
 
 
 @pytest.mark.parametrize(

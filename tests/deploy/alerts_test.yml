@@ -16,6 +16,8 @@ tests:
       - {series: 'streamthresh_refused_total{instance="bad", cause="malformed"}', values: 0+100x30}
       - {series: 'streamthresh_refused_total{instance="bad", cause="tombstone"}', values: 0+1x30}
       - {series: 'streamthresh_refused_total{instance="good", cause="malformed"}', values: 0+100x30}
+      - {series: 'streamthresh_refused_total{instance="bad", cause="estimator_failed"}', values: 0x9 1x20}
+      - {series: 'streamthresh_refused_total{instance="good", cause="estimator_failed"}', values: 0x30}
       - {series: 'streamthresh_commit_failures_total{instance="bad"}', values: 0+1x30}
       - {series: 'streamthresh_commit_failures_total{instance="good"}', values: 0x26 3x3}
       - {series: 'streamthresh_commit_seconds_bucket{instance="bad", le="1"}', values: 0+90x30}
@@ -33,6 +35,7 @@ tests:
           - {labels: '{alertname="StreamthreshNotReady", instance="bad"}', value: 1}
           - {labels: '{alertname="StreamthreshLagging", instance="bad"}', value: 1}
           - {labels: '{alertname="StreamthreshRefusing", instance="bad", cause="malformed"}', value: 1}
+          - {labels: '{alertname="StreamthreshEstimatorFailing", instance="bad", cause="estimator_failed"}', value: 1}
           - {labels: '{alertname="StreamthreshCommitsFailing", instance="bad"}', value: 1}
           - {labels: '{alertname="StreamthreshCommitsSlow", instance="bad"}', value: 1}
           - {labels: '{alertname="StreamthreshStaleThreshold", instance="bad"}', value: 1}

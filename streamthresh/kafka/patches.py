@@ -1,0 +1,250 @@
+"""All that touches kafka-python's private parts.
+
+A patch changes only the clients that `Cluster` makes, never a program's other clients. For each one, a test
+shows the library's fault, and fails once the library has mended it: see `tests/clients/test_patches.py`.
+"""
+
+import math
+import random
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import cycle
+from types import SimpleNamespace
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.consumer import FetchRequest
+from kafka.record.default_records import DefaultRecordBatch
+
+from streamthresh.kafka import batches
+
+_GREETING_MS = 3000
+_READ_BYTES = 1 << 20
+_POLL_BYTES = 16 << 20
+# About what Python's objects take, beside their bytes.
+_BYTES_PER_RECORD, _BYTES_PER_HEADER = 300, 150
+
+_Read = tuple[bytes, Exception | None]
+
+
+class Network(KafkaNetClient):  # type: ignore[misc]
+    """For a client's `kafka_client` option."""
+
+    def __init__(self, **config: Any) -> None:
+        selector = NetworkSelector(**config)
+        # No client takes this option. The limit doubles with each failure.
+        connections = _Connections(selector, socket_connection_setup_timeout_ms=_GREETING_MS, **config)
+        super().__init__(selector, connections)
+
+    def await_ready(self, *args: Any, **kwargs: Any) -> bool:
+        """The producer expects False of a dead coordinator. On an error it drops its request, and hangs."""
+        try:
+            return bool(super().await_ready(*args, **kwargs))
+        except (errors.KafkaConnectionError, errors.UnknownBrokerIdError):
+            return False
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Gives up where trying again cannot help, and does not wait for a frozen broker."""
+
+    def __init__(self, net: NetworkSelector, **config: Any) -> None:
+        super().__init__(net, **config)
+        self.fetched_at: dict[int, float] = {}
+        self.throttled_until = -math.inf
+        self._refusal: BaseException | None = None
+        self._silent: set[int | str] = set()
+        # The library drops this option on its way, so a client would make a deleted topic anew, uncompacted.
+        self.cluster.config["allow_auto_create_topics"] = config.get("allow_auto_create_topics", False)
+        self.cluster.add_listener(self._hang_up_on_the_fenced)
+        # The library draws one at random for each try, maybe the same.
+        addresses = self.cluster.bootstrap_brokers()
+        turns = cycle(random.sample(addresses, len(addresses)))
+        self.cluster.bootstrap_brokers = lambda: [next(turns)]
+
+    def get_connection(self, node_id: int | str, timeout_ms: float | None = None, **kwargs: Any) -> Any:
+        if not self.bootstrapped:
+            # The library retries a refused login or an untrusted broker, and in the end calls it a timeout.
+            if self._refusal is not None:
+                raise self._refusal
+            if timeout_ms is not None:  # all the time that is left, which one frozen broker would take
+                timeout_ms = min(timeout_ms, self.socket_connection_setup_timeout_ms(node_id))
+        is_new = node_id not in self._conns
+        connection = super().get_connection(node_id, timeout_ms, **kwargs)
+        if is_new:
+            connection.init_future.add_callback(lambda _: self._silent.discard(node_id))
+            connection.close_future.add_errback(self._note_failure, node_id)
+        return connection
+
+    def least_loaded_node(self) -> Any:
+        """A broker that has just timed out has no load, and the library would ask it again."""
+        chosen = super().least_loaded_node()
+        if chosen not in self._silent:
+            return chosen
+        return random.choice(
+            [*{broker.node_id for broker in self.cluster.brokers()} - self._silent] or [chosen]
+        )
+
+    def send(self, request: Any, node_id: Any = None, **kwargs: Any) -> Any:
+        """The library tells neither when a broker last answered nor that it throttles us."""
+        is_fetch = isinstance(request, FetchRequest)
+        return super().send(request, node_id, **kwargs).add_callback(self._note_answer, is_fetch, node_id)
+
+    def _note_answer(self, is_fetch: bool, node_id: int, response: Any) -> None:
+        if is_fetch:
+            self.fetched_at[node_id] = time.monotonic()
+        if pause_ms := getattr(response, "throttle_time_ms", 0):
+            self.throttled_until = max(self.throttled_until, time.monotonic() + pause_ms / 1000)
+
+    def _note_failure(self, node_id: int | str, error: BaseException) -> None:
+        if isinstance(error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
+            self._refusal = error
+        elif isinstance(error, errors.RequestTimedOutError | errors.KafkaTimeoutError):
+            self._silent.add(node_id)
+
+    def _hang_up_on_the_fenced(self, cluster: Any) -> None:
+        """Else a request to a frozen broker waits out its timeout, which for a join is five minutes."""
+        members = {str(broker.node_id) for broker in cluster.brokers()}
+        for node_id, connection in list(self._conns.items()):
+            if not cluster.is_bootstrap(node_id) and str(node_id).removeprefix("coordinator-") not in members:
+                connection.close(errors.KafkaConnectionError(f"broker {node_id} has left the cluster"))
+
+    async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            transport = await super()._build_transport(*args, **kwargs)
+        except errors.KafkaConnectionError as error:
+            if isinstance(error.__context__, ssl.SSLCertVerificationError):
+                self._refusal = error
+            raise
+        transport._sock_recv = partial(_read_socket, transport._sock, transport._sock_recv)
+        return transport
+
+
+def _read_socket(source: socket.socket, read_the_rest: Callable[[], _Read]) -> _Read:
+    """The library reads 4 kB at a time, and must win the interpreter's lock from a busy thread after each.
+
+    It also drops bytes that come with an error, and a broker that refuses a login hangs up at once. The
+    socket stays closed, so the next read finds the error again.
+    """
+    pieces = []
+    with suppress(OSError):
+        while piece := source.recv(_READ_BYTES):
+            pieces.append(piece)
+    rest, error = read_the_rest()
+    received = b"".join([*pieces, rest])
+    return received, None if received else error
+
+
+class Consumer(KafkaConsumer):  # type: ignore[misc]
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        self._fetcher.__class__ = _Fetcher
+
+    def topic_id(self, topic: str) -> str | None:
+        """Changes when a topic is made anew. The library reads on from the old topic's offsets."""
+        known = self._cluster.topic_id(topic)
+        return str(known) if known else None
+
+    def last_heard(self) -> float:
+        """The monotonic time by which the leaders of all assigned partitions had last answered a fetch."""
+        leaders = map(self._cluster.leader_for_partition, self.assignment())
+        return float(
+            min((self._manager.fetched_at.get(leader, -math.inf) for leader in leaders), default=-math.inf)
+        )
+
+    def insist_on_joining(self) -> None:
+        """Else a join that new metadata caused is forgotten if a poll times out halfway, and never ends."""
+        self._coordinator.request_rejoin()
+
+
+class _Fetcher(Fetcher):  # type: ignore[misc]
+    """Ends a poll at a number of bytes after decompression. The library's limits count those before it."""
+
+    class PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+        def __init__(self, offset: int, source: TopicPartition, records: Any, **options: Any) -> None:
+            mended = SimpleNamespace(next_batch=lambda: _mended(records.next_batch()))
+            super().__init__(offset, source, mended, **options)
+            self.record_iterator: Any = _Rationed(self.record_iterator)
+
+        def _contains_abort_marker(self, batch: Any) -> bool:
+            """Compaction leaves a producer's last marker as an empty batch, and the library reads from it."""
+            return bool(batch.records_count and super()._contains_abort_marker(batch))
+
+    def fetched_records(self, *args: Any, **kwargs: Any) -> Any:
+        self._bytes_left = _POLL_BYTES
+        return super().fetched_records(*args, **kwargs)
+
+    def _append(self, drained: Any, part: Any, max_records: int, update_offsets: bool) -> int:
+        records = part.record_iterator
+        records.bytes_left = self._bytes_left
+        taken: int = super()._append(drained, part, max_records, update_offsets)
+        self._bytes_left = records.bytes_left
+        return taken if self._bytes_left > 0 else max_records
+
+
+class _Rationed(Iterator[ConsumerRecord]):
+    """Stops when `bytes_left` is spent, and goes on when it is given more."""
+
+    def __init__(self, records: Iterator[ConsumerRecord]) -> None:
+        self._records = records
+        self.bytes_left = 0
+
+    def __next__(self) -> ConsumerRecord:
+        if self.bytes_left <= 0:
+            raise StopIteration
+        record = next(self._records)
+        self.bytes_left -= _BYTES_PER_RECORD + record.serialized_key_size + record.serialized_value_size
+        if record.headers:
+            self.bytes_left -= record.serialized_header_size + _BYTES_PER_HEADER * len(record.headers)
+        return record
+
+
+def _mended(batch: Any) -> Any:
+    if isinstance(batch, DefaultRecordBatch):
+        batch.__class__ = _Batch
+    return batch
+
+
+class _Batch(DefaultRecordBatch):  # type: ignore[misc]
+    """The library inflates a batch whole, and calls it corrupt if a header's name is not UTF-8."""
+
+    __slots__ = ()
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        body = memoryview(self._buffer)[self._pos :]
+        try:
+            for buffer, start in batches.records(body, self.compression_type, self.records_count):
+                self._buffer, self._pos = buffer, start
+                try:
+                    record = self._read_msg()
+                except UnicodeDecodeError:
+                    batches.mend_header_names(buffer, start)
+                    record = self._read_msg()
+                yield record
+        except (ValueError, IndexError) as error:
+            raise errors.CorruptRecordError(f"a broken record batch: {error!r}") from error
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    def close_now(self) -> None:
+        """Drops what is unsent. `close` flushes first, and leaves a thread running if that times out."""
+        self._sender.force_close()
+        with suppress(errors.KafkaTimeoutError):
+            self.close(timeout=1)
+
+    @property
+    def throttled_until(self) -> float:
+        """The monotonic time until which a broker's quota last had us wait."""
+        return float(self._sender._client._manager.throttled_until)
+
+    def mark(self, partitions: Iterable[TopicPartition]) -> None:
+        """Has the open transaction leave its marker in these partitions, though it has no record for them."""
+        for partition in partitions:
+            self._transaction_manager.maybe_add_partition_to_transaction(partition)

@@ -1,0 +1,133 @@
+"""Quotas, long restores, slow commits and records that inflate."""
+
+import itertools
+import threading
+from functools import partial
+from pathlib import Path
+
+import pytest
+from kafka.errors import KafkaConnectionError
+
+from streamthresh.daemon import Daemon
+from streamthresh.daemon.budget import Budget
+from streamthresh.daemon.commit import Committer
+from streamthresh.daemon.intake import RunSize
+from streamthresh.daemon.state import PartitionState
+from tests.broker import wait_until
+from tests.daemon.site import SETTINGS, mixed_traffic, with_bad_records
+
+
+def test_a_backlog_that_inflates_to_gigabytes_drains_in_bounded_memory(site):
+    event = b'{"distance": 0.5}'
+    roomy = {"compression_type": "zstd", "max_request_size": 1 << 30}
+    with site.cluster.producer(**roomy) as producer:
+        for size in [15_000_000] * 100 + [300_000_000]:
+            producer.send(site.input, event.ljust(size), b"gate").get()
+    with site.cluster.producer(batch_size=1 << 30, linger_ms=60_000, **roomy) as producer:
+        for _ in range(300):  # one batch
+            producer.send(site.input, event.ljust(1_000_000), b"gate")
+    instance = site.launch()
+    site.catch_up(instance)
+
+    status = Path(f"/proc/{instance.process.pid}/status").read_text()
+    print(status.split("VmHWM:")[1][:20])
+    assert int(status.split("VmHWM:")[1].split()[0]) < 600_000  # its peak, in kB
+    assert site.updates()[-1].pairs_seen == 400
+    ((_, notes),) = site.dead_letters()
+    assert (notes["cause"], notes["offset"], notes["payload"]) == ("too_large", "100", "omitted")
+
+
+def test_under_a_quota_commits_wait_and_none_is_redone(site):
+    for seed in range(250):
+        site.send_distances(f"gate-{seed % 50}", 1000, seed)
+    settings = SETTINGS.replace(refit_every=1000)
+    with Daemon(site.producer_quota(100 << 10), site.config(), settings) as daemon:
+        site.catch_up(daemon)
+    sample = daemon.metrics.registry.get_sample_value
+    assert sample("streamthresh_throttled_seconds_total") > 0
+    assert sample("streamthresh_commit_failures_total") == 0
+    site.assert_as_if_unbroken(settings)
+
+
+def test_the_budget_follows_the_traffic_and_halves_after_a_wait():
+    budget = Budget()
+    usual = budget.bytes
+    for _ in range(30):
+        budget.renew(int(budget.bytes), 0, waits_seconds=0)
+    assert budget.bytes == 16 << 20
+    budget.renew(100, 100, waits_seconds=0)
+    assert budget.bytes == usual
+    budget.spend(100_000)
+    budget.renew(0, 400_000, waits_seconds=3)
+    assert budget.bytes == usual / 2
+    budget.spend(60_000)
+    assert (budget.is_spent(0), budget.is_spent(30_000)) == (False, True)
+
+
+def test_runs_for_an_encoder_settle_at_a_fraction_of_a_second():
+    size = RunSize(records=1)
+    for seconds_each, settled in ((0.01, 32), (0.3, 2), (5, 1), (1e-6, 2000)):
+        for _ in range(20):
+            size.learn(size.records, size.records * seconds_each)
+        assert size.records == settled
+
+
+def test_a_long_restore_does_not_keep_the_group_waiting(wide_site, monkeypatch):
+    site, restore, release = wide_site, PartitionState.restore, threading.Event()
+    for number in range(1200):
+        site.send({"distance": 0.5}, f"gate-{number}")
+    site.run_to_the_end()
+
+    def slowly(*arguments):
+        if threading.current_thread() is slow._thread:
+            release.wait(1)
+        restore(*arguments)
+
+    monkeypatch.setattr(PartitionState, "restore", slowly)
+    with (slow := site.daemon()):
+        wait_until(lambda: site.admin.describe_groups([site.group])[site.group]["group_state"] == "Stable")
+        with site.daemon() as quick:
+            try:
+                wait_until(lambda: quick.health.ready, "the second instance to get its share")
+                assert (len(quick.metrics.pipelines), slow.health.ready) == (3, False)
+            finally:
+                release.set()
+            with site.load(mixed_traffic(keys=6)):
+                wait_until(lambda: slow.health.ready and site.updates(), "the restore to end")
+            site.catch_up(slow, quick)
+    site.assert_as_if_unbroken()
+
+
+def test_readiness_fails_while_a_commit_hangs(site, monkeypatch):
+    end, release = Committer._end, threading.Event()
+    monkeypatch.setattr(Committer, "_end", lambda self: release.wait() and end(self))
+    with site.daemon() as daemon:
+        try:
+            wait_until(lambda: daemon.health.ready, "readiness")
+            site.send_distances("gate", 100)
+            wait_until(lambda: daemon.health.committing and not daemon.health.ready, "the probe to fail")
+            assert daemon.health.alive
+        finally:
+            release.set()
+        wait_until(lambda: daemon.health.ready, "readiness")
+
+
+@pytest.mark.parametrize("step", ["_claim", "_end"])
+def test_a_failed_commit_is_sent_again_only_if_it_did_not_commit(site, monkeypatch, step):
+    original, calls = getattr(Committer, step), itertools.count(1)
+
+    def fail_now_and_then(*arguments):
+        original(*arguments)
+        if next(calls) % 3 == 0:
+            raise KafkaConnectionError("no answer")
+
+    monkeypatch.setattr(Committer, step, fail_now_and_then)
+    with site.daemon() as daemon, site.load(with_bad_records(mixed_traffic(keys=3))):
+        (pipeline,) = wait_until(lambda: daemon.metrics.pipelines)
+        failures = partial(daemon.metrics.registry.get_sample_value, "streamthresh_commit_failures_total")
+        wait_until(lambda: failures() >= 4, "some failures")
+        assert wait_until(lambda: daemon.metrics.pipelines) == [pipeline]
+    monkeypatch.undo()
+    site.send_distances("key-0", 1000)
+    site.run_to_the_end()
+    site.assert_as_if_unbroken()
