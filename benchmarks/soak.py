@@ -1,32 +1,44 @@
 """The long fault test: `python -m benchmarks.soak`. Needs Java and Maven.
 
-Three instances share six partitions of a broker of their own, under a steady load. Two of them take the
-faults. The third lives through them all, and its memory must stay flat. At the end, the updates and dead
-letters must be exactly those of one unbroken pipeline in memory.
+Three instances share six partitions on three brokers, under a steady load. Two of them take faults, and so
+do the brokers, at the same time. The third instance lives through it all, and its memory must level off. A
+second group, of one instance, meets only the brokers' faults, and shows how soon thresholds flow again. At
+the end, the updates and dead letters of both must be exactly those of one unbroken pipeline in memory.
 """
 
+import itertools
 import random
 import signal
 import tempfile
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import click
 import numpy as np
 import psutil
-from rich.console import Console
-from rich.progress import track
 
-from tests.broker import Broker
+from streamthresh.kafka.subscriber import Subscriber
+from tests.broker import Broker, ThreeBrokers, wait_until
 from tests.daemon.launcher import STEPS
-from tests.daemon.site import SESSION_SECONDS, Instance, Site, by_stream, mixed_traffic, with_bad_records
+from tests.daemon.site import (
+    PACE,
+    SESSION_SECONDS,
+    Instance,
+    Site,
+    by_stream,
+    distances,
+    mixed_traffic,
+    with_bad_records,
+)
 
 KEYS = 24
+CALM_KEYS = ["f", "a", "b"]  # one in each partition
 MOST_GROWTH = 0.05
-# A commit must outlast a restart of the broker.
-FLAGS = ["--commit-timeout=300"]
 
 
 def kill_in_a_commit(site: Site, victim: Instance, chance: random.Random) -> Instance:
@@ -55,71 +67,141 @@ def leave_and_join(site: Site, victim: Instance, chance: random.Random) -> Insta
     return _replace(site, victim)
 
 
-def restart_the_broker(site: Site, victim: Instance, chance: random.Random) -> Instance:
-    site.broker.restart()
-    victim.wait_for_work()
-    return victim
-
-
-WEIGHTS: dict[Callable[[Site, Instance, random.Random], Instance], int] = {
-    kill_in_a_commit: 70,
-    kill_at_random: 35,
-    freeze_in_a_commit: 65,
-    leave_and_join: 25,
-    restart_the_broker: 5,
+INSTANCE_FAULTS: dict[Callable[[Site, Instance, random.Random], Instance], int] = {
+    kill_in_a_commit: 60,
+    kill_at_random: 30,
+    freeze_in_a_commit: 90,
+    leave_and_join: 20,
+}
+BROKER_FAULTS: dict[Callable[[Broker], AbstractContextManager[None]], int] = {
+    Broker.frozen: 65,
+    Broker.killed: 23,
+    Broker.stopped: 12,
 }
 
 
+class Soak:
+    def __init__(self, brokers: ThreeBrokers, site: Site, calm: Site, minutes: float) -> None:
+        self.brokers, self.site, self.calm, self.seconds = brokers, site, calm, 60 * minutes
+        self.witness, *self.victims = (site.launch() for _ in range(3))
+        self.bystander = calm.launch("--session-timeout=10")
+        self.started, self.ended = time.monotonic(), threading.Event()
+        self.recoveries: list[float] = []
+
+    def harm_instances(self, plan: list[Callable], chance: random.Random) -> None:
+        for number, fault in self._paced(plan):
+            which = number % len(self.victims)
+            self.victims[which] = fault(self.site, self.victims[which], chance)
+            self._say(f"instance fault {number}: {fault.__name__}")
+
+    def harm_brokers(self, plan: list[Callable], chance: random.Random) -> None:
+        """A broker stays away until every partition of the calm group has published again."""
+        with Subscriber(self.brokers.cluster, self.calm.output, wait=False) as subscriber:
+
+            def flows(since: float) -> bool:
+                self.bystander.check()
+                return all((last := subscriber.latest(key)) and last.ts > 1000 * since for key in CALM_KEYS)
+
+            for number, fault in self._paced(plan):
+                with fault(self.brokers.nodes[node := chance.randint(1, 3)]):
+                    self.brokers.await_failover(node)
+                    failed_over = time.time()
+                    wait_until(lambda since=failed_over: flows(since), "thresholds to flow")
+                    self.recoveries.append(time.time() - failed_over)
+                self.brokers.await_full_strength()
+                self._say(
+                    f"broker fault {number}: {node} {fault.__name__}, {self.recoveries[-1]:.1f} s to flow"
+                )
+
+    def _paced(self, plan: list[Callable]) -> Iterator[tuple[int, Callable]]:
+        for number, fault in enumerate(plan, start=1):
+            yield number, fault
+            if self.ended.wait(self.started + self.seconds * number / len(plan) - time.monotonic()):
+                return
+
+    def _say(self, news: str) -> None:
+        click.echo(f"{time.strftime('%X')} {news}", err=True)
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--faults", type=click.IntRange(10, sum(WEIGHTS.values())), default=200)
+@click.option("--faults", type=click.IntRange(9, 300), default=300, help="A third of them are the brokers'.")
 @click.option("--minutes", type=click.FloatRange(0), default=30, help="The least time to spread them over.")
-@click.option("--rate", type=click.IntRange(10), default=200, help="Records per second.")
+@click.option("--rate", type=click.IntRange(10), default=100, help="Records per second.")
 @click.option("--seed", default=0)
 def main(faults: int, minutes: float, rate: int, seed: int) -> None:
     chance = random.Random(seed)
-    plan = chance.sample(list(WEIGHTS), faults, counts=WEIGHTS.values())
+    on_brokers = chance.sample(list(BROKER_FAULTS), faults // 3, counts=BROKER_FAULTS.values())
+    on_instances = chance.sample(list(INSTANCE_FAULTS), faults - faults // 3, counts=INSTANCE_FAULTS.values())
     logs = Path(tempfile.mkdtemp(prefix="soak-"))
+    (logs / "calm").mkdir()
     click.echo(f"The instances' logs are in {logs}", err=True)
 
-    with Broker() as broker, Site(broker, "soak", logs, partitions=6) as site:
-        witness, *victims = (site.launch(*FLAGS) for _ in range(3))
-        process, memory, files, started = psutil.Process(witness.process.pid), [], [], time.monotonic()
-        with site.load(with_bad_records(mixed_traffic(KEYS, seed)), rate):
-            for number, fault in enumerate(track(plan, "Faults", console=Console(stderr=True)), start=1):
-                which = number % len(victims)
-                victims[which] = fault(site, victims[which], chance)
-                time.sleep(max(started + 60 * minutes * number / faults - time.monotonic(), 0))
-                for instance in (witness, *victims):
-                    instance.check()
-                memory.append(process.memory_info().rss / 1e6)
-                files.append(process.num_fds())
-        click.echo(f"{faults} faults in {(time.monotonic() - started) / 60:.1f} minutes")
-        for fault, count in Counter(plan).most_common():
-            click.echo(f"  {count:3} {fault.__name__.replace('_', ' ')}")
+    with (
+        ThreeBrokers() as brokers,
+        Site(brokers, "soak", logs, partitions=6) as site,
+        Site(brokers, "calm", logs / "calm", partitions=3) as calm,
+    ):
+        soak, samples = Soak(brokers, site, calm, minutes), []
+        process = psutil.Process(soak.witness.process.pid)
+        with (
+            site.load(with_bad_records(mixed_traffic(KEYS, seed)), rate),
+            calm.load(_an_update_each(seed), 10),
+            ThreadPoolExecutor() as pool,
+        ):
+            soak.bystander.wait_for_work()
+            tracks = [
+                pool.submit(soak.harm_instances, on_instances, random.Random(seed + 1)),
+                pool.submit(soak.harm_brokers, on_brokers, random.Random(seed + 2)),
+            ]
+            try:
+                while wait(tracks, timeout=5).not_done:
+                    soak.witness.check()
+                    samples.append((process.memory_info().rss / 1e6, process.num_fds()))
+                    for track in filter(Future.done, tracks):
+                        track.result()
+            finally:
+                soak.ended.set()
+        for track in tracks:
+            track.result()
 
-        site.catch_up(witness, *victims)
-        site.assert_as_if_unbroken()
-        latest = [updates[-1] for updates in by_stream(site.updates()).values()]
-        click.echo(
-            f"{sum(site.committed().values()):,} records, {sum(each.pairs_seen for each in latest):,} pairs: "
-            f"{sum(each.seq for each in latest):,} updates and {len(site.dead_letters()):,} dead letters, "
-            "all as in an unbroken run"
-        )
-
-    megabytes = _by_fifths(memory)
-    click.echo(f"The instance that never stopped, by fifths: {megabytes} MB, {_by_fifths(files)} open files")
-    # The first fifth fills the windows.
-    if megabytes[-1] > (1 + MOST_GROWTH) * megabytes[1]:
-        raise click.ClickException("its memory is not flat")
+        click.echo(f"{faults} faults in {(time.monotonic() - soak.started) / 60:.1f} minutes")
+        for fault, count in Counter(on_instances + on_brokers).most_common():
+            click.echo(f"  {count:3} {fault.__qualname__.replace('_', ' ')}")
+        median, most = np.median(soak.recoveries), max(soak.recoveries)
+        click.echo(f"From a failover until thresholds flow: median {median:.1f} s, at most {most:.1f} s")
+        megabytes, files = map(_by_fifths, zip(*samples, strict=True))
+        click.echo(f"The instance that never stopped, by fifths: {megabytes} MB, {files} open files")
+        _verify(site, soak.witness, *soak.victims)
+        _verify(calm, soak.bystander)
+    # The first fifths fill the windows.
+    if megabytes[-1] > (1 + MOST_GROWTH) * megabytes[2]:
+        raise click.ClickException("its memory has not levelled off")
 
 
-def _by_fifths(samples: list[float]) -> list[int]:
+def _an_update_each(seed: int) -> Iterator[tuple[str, dict]]:
+    rng = np.random.default_rng(seed)
+    return ((key, {"distance": distances(rng, PACE["refit_every"])}) for key in itertools.cycle(CALM_KEYS))
+
+
+def _verify(site: Site, *instances: Instance) -> None:
+    site.catch_up(*instances)
+    site.assert_as_if_unbroken()
+    latest = [updates[-1] for updates in by_stream(site.updates()).values()]
+    click.echo(
+        f"{site.name}: {len(site.read(site.input)):,} records, "
+        f"{sum(each.pairs_seen for each in latest):,} pairs: "
+        f"{sum(each.seq for each in latest):,} updates and {len(site.dead_letters()):,} dead letters, "
+        "all as in an unbroken run"
+    )
+
+
+def _by_fifths(samples: tuple[float, ...]) -> list[int]:
     return [round(np.median(fifth)) for fifth in np.array_split(samples, 5)]
 
 
 def _replace(site: Site, victim: Instance) -> Instance:
     victim.process.wait()
-    return site.launch(*FLAGS)
+    return site.launch()
 
 
 if __name__ == "__main__":

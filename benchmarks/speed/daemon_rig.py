@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from typing import IO, Any
 from urllib.request import urlopen
 
-from kafka import TopicPartition
+from kafka import KafkaConsumer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamthresh.kafka.cluster import Cluster
@@ -44,8 +44,8 @@ def json_backlog(cluster: Cluster, lines: Iterable[bytes]) -> str:
 
 @contextmanager
 def kcat(cluster: Cluster, topic: str) -> Iterator[IO[bytes]]:
-    """Each line becomes a record. A Python producer would need a whole core for half the daemon's load."""
-    command = ["kcat", "-P", "-b", cluster.bootstrap_servers, "-t", topic, "-k", "default"]
+    """Each line `KEY|VALUE` becomes a record. A Python producer would need a core for half the load."""
+    command = ["kcat", "-P", "-b", cluster.bootstrap_servers, "-t", topic, "-K", "|"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         yield process.stdin
     if process.returncode:
@@ -53,9 +53,12 @@ def kcat(cluster: Cluster, topic: str) -> Iterator[IO[bytes]]:
 
 
 def poll_and_discard(cluster: Cluster, topic: str) -> tuple[int, float]:
-    """The records that a bare consumer reads after its first poll, and the seconds that they take."""
+    """The records that kafka-python's own consumer reads after its first poll, and the seconds taken."""
     partition = TopicPartition(topic, 0)
-    with closing(cluster.consumer(max_poll_records=5000)) as consumer:
+    options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest", "metrics_enabled": False}
+    with KafkaConsumer(
+        bootstrap_servers=cluster.bootstrap_servers, max_poll_records=5000, **options
+    ) as consumer:
         consumer.assign([partition])
         end = consumer.end_offsets([partition])[partition]
         wait_until(lambda: consumer.poll(1000), "the first records")
@@ -71,7 +74,7 @@ class Run:
     def __init__(self, cluster: Cluster, topic: str, *flags: str, group: str | None = None) -> None:
         self.group = group or f"group-{uuid.uuid4().hex[:8]}"
         self.output = f"{self.group}.out"
-        self._cluster, self._port = cluster, free_port()
+        self._cluster, self._topic, self._port = cluster, topic, free_port()
         self._command = [sys.executable, "-m", "streamthresh", "run", *flags]
         self._command += [f"--bootstrap-servers={cluster.bootstrap_servers}", f"--metrics-port={self._port}"]
         self._command += [f"--input-topic={topic}", f"--output-topic={self.output}", f"--group={self.group}"]
@@ -103,6 +106,24 @@ class Run:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"the daemon did not count {pairs:,} pairs in {PATIENCE} s")
         (first, started), (last, ended) = seen[0], seen[-1]
+        return (last - first) / (ended - started)
+
+    def records_per_second(self, records: int) -> float:
+        """The pace of the group's committed offset, from the first transaction to the last."""
+        source = TopicPartition(self._topic, 0)
+
+        def offset_past(least: int) -> tuple[int, float]:
+            def reached() -> int | None:
+                self._check_alive()
+                entry = self._cluster.ask(lambda: admin.list_group_offsets(self.group))[self.group].get(
+                    source
+                )
+                return entry.offset if entry and entry.offset >= least else None
+
+            return wait_until(reached, f"offset {least:,}", PATIENCE), time.perf_counter()
+
+        with self._cluster.admin() as admin:
+            (first, started), (last, ended) = offset_past(1), offset_past(records)
         return (last - first) / (ended - started)
 
     def wait_for(self, metric: str, least: float) -> dict[str, float]:

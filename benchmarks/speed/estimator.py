@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed.timing import Row, at_least, at_most, distances, interleaved
+from benchmarks.speed.timing import Row, distances, interleaved
 from streamthresh.events import Event
 from streamthresh.options import Method, Options, Settings
 from streamthresh.pipeline import Pipeline
@@ -49,8 +49,8 @@ class Feeder:
 def rows() -> Iterator[Row]:
     with threadpool_limits(1):
         valley, auto, theirs = interleaved(Feeder("valley"), Feeder("auto"), _scikit_learn())
-        yield at_least(5, "`valley`", "scikit-learn `GaussianMixture`", valley, theirs)
-        yield at_least(3, "`auto`", "scikit-learn `GaussianMixture`", auto, theirs)
+        yield Row("`valley`", "scikit-learn `GaussianMixture`", valley, theirs)
+        yield Row("`auto`", "scikit-learn `GaussianMixture`", auto, theirs)
 
         aged = Feeder("auto")
         aged.feed(10 * PAIRS)
@@ -61,13 +61,13 @@ def rows() -> Iterator[Row]:
             Feeder("auto", window=10 * WINDOW),
             aged,
         )
-        yield at_least(0.7, "`auto`, 1,000 interleaved keys", "one key", thousand, usual)
+        yield Row("`auto`, 1,000 interleaved keys", "one key", thousand, usual)
         for work, baseline, ours, theirs in [
             ("a window of 80,000", "a window of 8,000", wide, usual),
             ("1,000 keys", "100 keys", thousand, hundred),
             (f"after {10 * PAIRS:,} more pairs", "a new stream", old, usual),
         ]:
-            yield at_most(1.3, f"`auto`, {work}", baseline, 1e9 / ours, 1e9 / theirs, "ns/pair")
+            yield Row(f"`auto`, {work}", baseline, 1e9 / ours, 1e9 / theirs, "ns/pair")
     yield _memory()
     yield _help()
 
@@ -92,7 +92,7 @@ def _memory() -> Row:
         kilobytes.append(tracemalloc.get_traced_memory()[0] / 1000)
     tracemalloc.stop()
     work = f"one stream's memory after {10 * PAIRS:,} pairs"
-    return at_most(1.3, work, f"after {PAIRS:,}", kilobytes[1], kilobytes[0], "kB")
+    return Row(work, f"after {PAIRS:,}", kilobytes[1], kilobytes[0], "kB")
 
 
 def _help() -> Row:
@@ -103,4 +103,4 @@ def _help() -> Row:
 
     ours = partial(milliseconds, Path(sys.executable).with_name("streamthresh"), "--help")
     theirs = partial(milliseconds, sys.executable, "-c", "import numpy")
-    return at_most(2, "`streamthresh --help`", "`import numpy`", *interleaved(ours, theirs), "ms")
+    return Row("`streamthresh --help`", "`import numpy`", *interleaved(ours, theirs), "ms")

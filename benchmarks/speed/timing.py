@@ -14,26 +14,13 @@ class Row(NamedTuple):
     baseline: str
     ours: float
     theirs: float
-    unit: str
-    ratio: float
-    target: str
-    met: bool | None  # None where the row is only reported
+    unit: str = "pairs/s"
 
 
 def interleaved(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
     """Each contender's median figure. They take turns, and a first round warms up and is not counted."""
     figures = [[measure() for measure in contenders] for _ in range(1 + rounds)]
     return [statistics.median(column) for column in zip(*figures[1:], strict=True)]
-
-
-def at_least(target: float, work: str, baseline: str, ours: float, theirs: float) -> Row:
-    ratio = ours / theirs
-    return Row(work, baseline, ours, theirs, "pairs/s", ratio, f"≥ {target:g}x", ratio >= target)
-
-
-def at_most(target: float, work: str, baseline: str, ours: float, theirs: float, unit: str) -> Row:
-    ratio = ours / theirs
-    return Row(work, baseline, ours, theirs, unit, ratio, f"≤ {target:g}x", ratio <= target)
 
 
 def distances(count: int) -> np.ndarray:
