@@ -138,23 +138,17 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+FIELDS = _LenientEvent.__struct_fields__
 _from_json = msgspec.json.Decoder(_LenientEvent).decode
 _from_msgpack = msgspec.msgpack.Decoder(_LenientEvent).decode
-_MSGPACK_MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+MSGPACK_MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 
 
 def decode(payload: bytes | None, key: str | None = None, ts: int | None = None) -> Event:
     """Reads either form. `key` and `ts` are the record's own, and serve where the event has none."""
-    if payload is None:
-        raise Refusal(Cause.TOMBSTONE, "the record has no value")
-    if len(payload) > MAX_RECORD_BYTES:
-        raise Refusal(
-            Cause.TOO_LARGE, f"the event has {len(payload):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
-        )
+    payload = checked_payload(payload)
     try:
-        wire = (
-            _from_msgpack(payload) if payload and payload[0] in _MSGPACK_MAP_MARKERS else _from_json(payload)
-        )
+        wire = _from_msgpack(payload) if payload and payload[0] in MSGPACK_MAPS else _from_json(payload)
     except msgspec.ValidationError as error:
         raise Refusal(
             Cause.NOT_FINITE if "out of range" in str(error) else Cause.INVALID, str(error)
@@ -168,9 +162,28 @@ def decode(payload: bytes | None, key: str | None = None, ts: int | None = None)
     return _check(wire, key, ts)
 
 
+def checked_payload(payload: bytes | None) -> bytes:
+    if payload is None:
+        raise Refusal(Cause.TOMBSTONE, "the record has no value")
+    if len(payload) > MAX_RECORD_BYTES:
+        raise Refusal(
+            Cause.TOO_LARGE, f"the event has {len(payload):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
+        )
+    return payload
+
+
 def from_fields(fields: Mapping[str, Any]) -> Event:
     """Checks an event that is already in memory, exactly as `decode` would."""
     return decode(encode(fields, binary=True))
+
+
+def from_plain(fields: Mapping[str, Any], key: str | None, ts: int | None) -> Event:
+    """Checks fields that were parsed from any format, so a packed array's data may be bytes or base64."""
+    try:
+        wire = msgspec.convert(msgspec.msgpack.decode(encode(fields, binary=True)), _LenientEvent)
+    except msgspec.DecodeError as error:
+        raise Refusal(Cause.INVALID, str(error)) from None
+    return _check(wire, key, ts)
 
 
 def encode(fields: Mapping[str, Any], binary: bool = False) -> bytes:

@@ -1,0 +1,218 @@
+"""From a record's bytes to an event: unframe, filter, map, respell, check.
+
+A record that is already an event skips all but the check.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from streamthresh import events
+from streamthresh.errors import Cause, Refusal
+from streamthresh.events import KINDS, Event
+from streamthresh.records.paths import FieldPath
+from streamthresh.records.schemas import Schemas, schema_id
+from streamthresh.records.spelling import parse_number, parse_numbers, parse_time
+
+log = logging.getLogger(__name__)
+
+NO_TIMESTAMP = -1
+
+Fields = dict[str, Any]
+
+
+class Filtered(Refusal):
+    """A record that the filter drops. It is counted, but it is no bad row and no dead letter."""
+
+    def __init__(self) -> None:
+        super().__init__(Cause.INVALID, "--filter drops the record")
+
+
+class Decoder:
+    """`fields` says where a record holds an event's fields; None leaves one out. The others keep their names.
+
+    >>> decoder = Decoder({"key": FieldPath("camera.id")}, keep=FieldPath("type == 'match'"))
+    >>> event = decoder.read(b'{"type": "match", "camera": {"id": 7}, "distance": "0.4"}')
+    >>> event.key, event.values
+    ('7', 0.4)
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, FieldPath | None] | None = None,
+        keep: FieldPath | None = None,
+        schemas: Schemas | None = None,
+    ) -> None:
+        self.fields, self.keep, self.schemas = dict(fields or {}), keep, schemas or Schemas()
+        self.maps = bool(self.fields or keep)
+        paths = {name: path for name, path in self.fields.items() if path}
+        self._finders = [(name, path.find) for name, path in paths.items()]
+        self._pair_paths = [paths[kind].text for kind in KINDS if kind in paths]
+        # A name that a path reads has lost its own meaning, as `distance` has in `similarity=distance`.
+        taken = {*self.fields, *(root for path in paths.values() for root in path.roots)}
+        self._unmapped = frozenset(events.FIELDS) - taken - set(KINDS if self._pair_paths else ())
+
+    def read_record(
+        self, key: bytes | None, value: bytes | None, timestamp: int | None, keyed: bool
+    ) -> Event:
+        """Raises `Refusal`. `keyed` says that the record's key chose among several partitions."""
+        name = self._key_name(key, value) if key else None
+        event = self.read(value, name, None if timestamp == NO_TIMESTAMP else timestamp)
+        if keyed and (name is None or event.key != name):
+            problem = (
+                "has no text key" if name is None else f"has the key {name!r} and its event {event.key!r}"
+            )
+            raise Refusal(
+                Cause.WRONG_KEY,
+                f"the record {problem}. On a topic of several partitions a record needs its event's key, "
+                "unless the daemon runs with --repartition",
+            )
+        if key and event.key is None:
+            raise Refusal(Cause.WRONG_KEY, "the record's key is not UTF-8 text, and its event has no `key`")
+        return event
+
+    def read(self, value: bytes | None, key: str | None = None, ts: int | None = None) -> Event:
+        """Raises `Refusal`. `key` and `ts` serve where the event has none."""
+        if not self.translates(value):
+            try:
+                return events.decode(value, key, ts)
+            except Refusal as refusal:
+                if refusal.cause != Cause.INVALID:  # A number in quotes is merely of the wrong type.
+                    raise
+        if value is None and self.keep:
+            raise Filtered
+        return self.check(self.select(self.parse(value)), key, ts)
+
+    def translates(self, value: bytes | None) -> bool:
+        """Whether a decoder with no settings would read this value otherwise, or not at all."""
+        return self.maps or schema_id(value) is not None
+
+    def parse(self, value: bytes | None) -> Any:
+        """The value as plain data, from JSON, MessagePack or a Schema Registry's framing."""
+        payload = events.checked_payload(value)
+        if (number := schema_id(payload)) is not None:
+            return self.schemas.decode(number, payload)
+        try:
+            return (
+                msgspec.msgpack if payload and payload[0] in events.MSGPACK_MAPS else msgspec.json
+            ).decode(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            with suppress(ValueError, RecursionError):
+                return json.loads(payload)  # It takes Python's NaN, which does no harm in an unused field.
+            raise Refusal(Cause.MALFORMED, f"not a JSON or MessagePack object: {error}") from None
+
+    def select(self, record: Any) -> Fields:
+        """The event's fields in a parsed record, respelt but not checked."""
+        if self.keep and not self.keep.holds(record):
+            raise Filtered
+        fields: Fields = {}
+        if isinstance(record, dict):
+            for name in self._unmapped.intersection(record):
+                if (found := record[name]) is not None:
+                    fields[name] = found if type(found) is float else _respelt(name, found)
+        elif not self._finders:
+            raise Refusal(Cause.INVALID, f"expected an object, not {type(record).__name__}")
+        for name, find in self._finders:
+            if (found := find(record)) is not None:
+                fields[name] = found if type(found) is float else _respelt(name, found)
+        return fields
+
+    def check(self, fields: Fields, key: str | None = None, ts: int | None = None) -> Event:
+        if fields.keys().isdisjoint((*KINDS, "review")):
+            problem = (
+                f"{' or '.join(self._pair_paths)} is missing or null"
+                if self._pair_paths
+                else f"an event needs exactly one of {', '.join(KINDS)}; this has 0"
+            )
+            advice = "--field says where a record holds its pair, and --filter skips records with none"
+            raise Refusal(Cause.INVALID, f"{problem}. {advice}")
+        return events.from_plain(fields, key, ts)
+
+    def _key_name(self, key: bytes, value: bytes | None) -> str | None:
+        """A key is text, or else it is framed like its value and holds one string or integer."""
+        try:
+            if schema_id(key) is None or schema_id(value) is None:
+                return key.decode()
+            name = self.parse(key)
+        except (UnicodeDecodeError, Refusal):
+            return None
+        if isinstance(name, dict) and len(name) == 1:
+            (name,) = name.values()
+        return str(name) if isinstance(name, str | int | UUID) else None
+
+
+class Notices:
+    """Logs, once each, what is amiss with events that were taken all the same."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+        self._said: set[str] = set()
+
+    def add(self, event: Event, *, expects_key: bool = True) -> None:
+        if expects_key and event.key is None:
+            self._say("key", "found no key, so such pairs all go to 'default'; --field key=PATH names one")
+        for name in event.ignored:
+            self._say(name, f"ignoring `{name}`, which is not {_FORMS[name]}")
+
+    def _say(self, subject: str, message: str) -> None:
+        if subject not in self._said:
+            self._said.add(subject)
+            log.warning("%s: %s", self._where, message)
+
+
+_FORMS = {
+    "runners_up": "a list of scores, of one length for each distance or similarity",
+    "pool": f"a string of 1 to {events.MAX_NAME_LENGTH} characters",
+    "review": "an event of its own, but stands beside a pair",
+}
+
+
+def _respelt(name: str, value: Any) -> Any:
+    try:
+        return _RESPELLINGS[name](value) if name in _RESPELLINGS else value
+    except RecursionError:
+        raise Refusal(Cause.TOO_LARGE, "the event is nested too deeply") from None
+
+
+_numbers = partial(parse_numbers, parse=partial(parse_number, decimal="."))
+
+
+def _numbers_if_any(value: Any) -> Any:
+    try:
+        return _numbers(value)
+    except Refusal:
+        return value
+
+
+def _time(value: Any) -> Any:
+    if not isinstance(value, str | date):
+        return value
+    if (milliseconds := parse_time(text := str(value))) is None:
+        raise Refusal(Cause.INVALID, f"ts {text[:60]!r} is not milliseconds since 1970 or an ISO 8601 time")
+    return milliseconds
+
+
+def _review(value: Any) -> Any:
+    """A review that makes no sense is left for the check, which ignores it beside a pair."""
+    if isinstance(value, dict):
+        with suppress(Refusal):
+            return {name: _respelt(name, part) for name, part in value.items()}
+    return value
+
+
+_RESPELLINGS: dict[str, Callable[[Any], Any]] = {
+    "distance": _numbers,
+    "similarity": _numbers,
+    "embeddings": _numbers,
+    "chance": _numbers,
+    "runners_up": _numbers_if_any,
+    "ts": _time,
+    "review": _review,
+}
