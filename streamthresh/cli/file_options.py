@@ -6,11 +6,26 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamthresh.cli.decoding_options import DECODING_OPTIONS, take_decoder
+from streamthresh.cli.settings import decorated
+
+if TYPE_CHECKING:
+    from streamthresh.files.rows import Reading
+
 OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+# The options that are short for a --field: its name, and its path with the columns left out.
+_SHORTHANDS = {
+    "identity_columns": ("same", "{0} && {1} && {0} == {1}"),
+    "embedding_columns": ("embeddings", "[{}, {}]"),
+    "input_columns": ("inputs", "[{}, {}]"),
+    "runner_up_column": ("runners_up", None),
+    "pool_column": ("pool", "{}"),
+}
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -38,7 +53,7 @@ encoding_option = click.option(
 )
 
 _OPTIONS = [
-    click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)),
+    click.argument("file", type=_INPUT, required=False),
     click.option(
         "--distance-column",
         metavar="C",
@@ -48,7 +63,33 @@ _OPTIONS = [
     click.option(
         "--label-column", metavar="C", help="The true labels, to judge thresholds by. They never move one."
     ),
+    click.option("--match-label", metavar="WORD", help="The label of a match; any other is a non-match."),
+    click.option(
+        "--identity-columns", nargs=2, metavar="C C", help="Labels from two identities: equal is a match."
+    ),
+    click.option("--trials", type=_INPUT, help="Labels from a list of trials, as Kaldi and VoxCeleb have."),
+    click.option(
+        "--matches", type=_INPUT, help="With --non-matches, in place of FILE: a file for each class."
+    ),
+    click.option("--non-matches", type=_INPUT, help="The other of those two files."),
     click.option("--key-column", metavar="C", help="What each pair belongs to, such as a camera."),
+    click.option("--pool-column", metavar="C", help="The pool of each pair's key."),
+    click.option(
+        "--runner-up-column",
+        multiple=True,
+        metavar="C",
+        help="The score of a search's next-best result; may be repeated.",
+    ),
+    click.option(
+        "--embedding-columns", nargs=2, metavar="C C", help="Two columns of vectors, in place of scores."
+    ),
+    click.option(
+        "--input-columns",
+        nargs=2,
+        metavar="C C",
+        help="Two columns of texts or base64 images, for --encoder.",
+    ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, if not the first."),
     click.option(
         "--delimiter",
         metavar="CHAR|tab|space",
@@ -65,30 +106,64 @@ _OPTIONS = [
     ),
 ]
 
-repartition_option = click.option(
+_REPARTITION = click.option(
     "--repartition", is_flag=True, help="Read a recording as `run --repartition` read its topic."
 )
 
 
+def record_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds what `run` would be told about its records. `file_options` takes these in."""
+    return decorated(command, [*DECODING_OPTIONS, _REPARTITION])
+
+
 def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds FILE and its options, and passes them as `source`. No OUTPUT option may name FILE."""
+    """Adds FILE and its options, and passes them as `source`. No OUTPUT option may name an input."""
 
     @functools.wraps(command)
-    def with_source(file: Path, strict: bool, bad_rows: Path | None, **arguments: Any) -> Any:
+    def with_source(
+        file: Path | None,
+        matches: Path | None,
+        non_matches: Path | None,
+        strict: bool,
+        bad_rows: Path | None,
+        **arguments: Any,
+    ) -> Any:
         from streamthresh.files.opening import check_outputs, display_name, open_output
-        from streamthresh.files.rows import BadRows, Reading
+        from streamthresh.files.rows import BadRows
         from streamthresh.files.source import Source
 
-        reading = Reading(**{f.name: arguments.pop(f.name) for f in fields(Reading) if f.name in arguments})
-        if reading.distance_column is not None and reading.similarity_column is not None:
-            raise click.UsageError("give --distance-column or --similarity-column, not both.")
+        inputs = [path for path in (file, matches, non_matches) if path]
+        if len(inputs) != (1 if file else 2):
+            raise click.UsageError("give either FILE, or --matches FILE and --non-matches FILE.")
+        reading = _take_reading(arguments)
+        if sum(map(bool, ("same" in reading.chosen, reading.trials, matches))) > 1:
+            raise click.UsageError("the labels are given in two ways; choose one.")
         ctx = click.get_current_context()
-        check_outputs((ctx.params[str(p.name)] for p in ctx.command.params if p.type is OUTPUT), file)
+        for path in filter(None, [*inputs, reading.trials]):
+            check_outputs((ctx.params[str(p.name)] for p in ctx.command.params if p.type is OUTPUT), path)
         with open_output(bad_rows) if bad_rows else nullcontext() as listing:
-            source = Source(file, reading, BadRows(display_name(file), strict=strict, listing=listing))
-            return command(source=source, **arguments)
+            skipped = BadRows(" and ".join(map(display_name, inputs)), strict=strict, listing=listing)
+            return command(source=Source(inputs[0], reading, skipped, non_matches), **arguments)
 
-    decorated: Callable[..., Any] = with_source
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return decorated(with_source, _OPTIONS)
+
+
+def _take_reading(arguments: dict[str, Any]) -> "Reading":
+    from streamthresh.files.rows import Reading
+    from streamthresh.records.paths import FieldPath
+
+    paths = []
+    for option, (name, template) in _SHORTHANDS.items():
+        if given := arguments.pop(option):
+            columns = [given] if isinstance(given, str) else given
+            # One column may hold a row's runners-up as a list, so the columns are flattened.
+            paths.append(
+                (name, FieldPath.of(template or f"[{', '.join(['{}'] * len(columns))}][]", *columns))
+            )
+    arguments["decoder"] = take_decoder(arguments, paths)
+    reading = Reading(**{f.name: arguments.pop(f.name) for f in fields(Reading) if f.name in arguments})
+    if reading.distance_column is not None and reading.similarity_column is not None:
+        raise click.UsageError("give --distance-column or --similarity-column, not both.")
+    if twice := reading.columns.keys() & reading.decoder.fields:
+        raise click.UsageError(f"two options say where `{min(twice)}` is; choose one.")
+    return reading

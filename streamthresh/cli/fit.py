@@ -8,7 +8,7 @@ import click
 
 from streamthresh.cli.encoder_options import encoder_options
 from streamthresh.cli.estimator_options import estimator_options
-from streamthresh.cli.file_options import file_options, repartition_option
+from streamthresh.cli.file_options import file_options, record_options
 from streamthresh.cli.report_options import Reporting, report_options
 from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
@@ -26,13 +26,13 @@ Examples:
 @click.command(cls=Command, epilog=_EXAMPLES)
 @report_options
 @file_options
-@repartition_option
+@record_options
 @estimator_options
 @encoder_options
 def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporting: Reporting) -> None:
     """Find the threshold of each stream in FILE, from all its pairs at once.
 
-    FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
+    FILE is JSON, a table, a workbook, Parquet, a NumPy file or a recording; - is standard input.
     Prints one update per stream.
     """
     from streamthresh.evaluate.audit import Audit

@@ -30,7 +30,7 @@ _OFFSET = click.IntRange(0, 2**63 - 1)
 def _time(ctx: click.Context, _: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    from streamthresh.files.cells import EARLIEST_LIKELY_TIME, parse_time
+    from streamthresh.records.spelling import EARLIEST_LIKELY_TIME, parse_time
 
     if (milliseconds := parse_time(text)) is None or not EARLIEST_LIKELY_TIME <= milliseconds < 2**63:
         raise click.BadParameter(

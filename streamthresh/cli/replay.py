@@ -10,7 +10,7 @@ import click
 
 from streamthresh.cli.encoder_options import encoder_options
 from streamthresh.cli.estimator_options import estimator_options
-from streamthresh.cli.file_options import OUTPUT, file_options, repartition_option
+from streamthresh.cli.file_options import OUTPUT, file_options, record_options
 from streamthresh.cli.report_options import Reporting, report_options
 from streamthresh.cli.settings import Command
 from streamthresh.options import Settings
@@ -39,7 +39,7 @@ Examples:
     help="How many labelled pairs of each stream set the frozen thresholds that it is compared with.",
 )
 @file_options
-@repartition_option
+@record_options
 @estimator_options
 @encoder_options
 def replay(
@@ -53,7 +53,7 @@ def replay(
 ) -> None:
     """Stream FILE through the daemon's own pipeline, and show what it would have published.
 
-    FILE is JSON Lines of events, a table, a NumPy file or a recording; - is standard input.
+    FILE is JSON, a table, a workbook, Parquet, a NumPy file or a recording; - is standard input.
     """
     from streamthresh.evaluate.audit import Audit
     from streamthresh.files.opening import open_output, progress_bar
@@ -62,6 +62,7 @@ def replay(
 
     evaluation = reporting.start(source, settings, encoder, "replay")
     pipeline, drifts = evaluation or Pipeline(settings), 0
+    shuffle = shuffle or source.non_matches is not None  # A file per class has no order of its own.
     audit = Audit(source.bad_rows.name, order_matters=not shuffle)
     with progress_bar(updates) as bar:
         # The rows first, so that a mistyped column does not cost an earlier run's updates.

@@ -53,7 +53,7 @@ class Reporting:
         self, source: Source, settings: Settings, encoder: PairEncoder | None, mode: Mode
     ) -> Evaluation | None:
         """An evaluation, unless nothing asks for one: it runs a second estimator."""
-        if not (self.report or self.figures or self.fixed or source.reading.label_column):
+        if not (self.report or self.figures or self.fixed or source.asks_for_labels):
             return None
         if not all(map(math.isfinite, self.fixed)):
             raise click.UsageError("--fixed must be finite.")
@@ -97,7 +97,7 @@ class Reporting:
         result = evaluation.finish(line for line in warnings + notes if line not in quoting)
         _say("", result.figures.answer)
         if not (
-            source.reading.label_column
+            source.asks_for_labels
             or audit.first_unreadable
             or any(s.labelled for s in result.figures.streams)
         ):

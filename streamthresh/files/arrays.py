@@ -2,42 +2,34 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from rich.progress import Progress
 
 from streamthresh.errors import InputError
-from streamthresh.files.layout import Layout
-from streamthresh.files.opening import display_name
-from streamthresh.files.rows import Reading, Row
-from streamthresh.files.tables import HEAD_LINES, RowParser
+from streamthresh.files.labels import MATCH, NON_MATCH, parse_label
 
 MAX_COLUMNS = 1000
 _BLOCK_CELLS = 2**16
 
 
-def read_arrays(path: Path, reading: Reading, bar: Progress | None = None) -> Iterator[Row]:
-    name = display_name(path)
+def read_arrays(name: str, path: Path, chosen: Collection[str]) -> Iterator[Sequence[Any]]:
+    """The names of the columns, and then each row."""
     try:
-        names, columns = _load(path)
+        names, columns = _load(path, chosen)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: not a NumPy table of scores: {error}") from None
-
-    parser = RowParser(name, Layout(",", names, None, 1), _cells(columns, 0, HEAD_LINES), reading)
+    yield names
     step = _BLOCK_CELLS // len(columns)
-    starts = range(0, len(columns[0]), step)
-    for start in bar.track(starts, description="Reading") if bar else starts:
-        for row, cells in enumerate(_cells(columns, start, step), start + 1):
-            yield Row(row, parser.parse(cells))
+    for start in range(0, len(columns[0]), step):
+        yield from zip(*(column[start : start + step].tolist() for column in columns), strict=True)
 
 
-def _load(path: Path) -> tuple[list[str], list[NDArray[Any]]]:
+def _load(path: Path, chosen: Collection[str]) -> tuple[list[str], list[np.ndarray]]:
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     if not isinstance(loaded, np.ndarray):
         with loaded:
@@ -47,19 +39,17 @@ def _load(path: Path) -> tuple[list[str], list[NDArray[Any]]]:
     else:
         table = loaded.reshape(-1, 1) if loaded.ndim == 1 or loaded.shape[:-1] == (1,) else loaded
         if table.ndim != 2 or not 1 <= table.shape[1] <= MAX_COLUMNS:
-            raise ValueError(f"its shape is {loaded.shape}, not (pairs,) or (pairs, up to {MAX_COLUMNS})")
+            shapes = f"(pairs,) or (pairs, up to {MAX_COLUMNS}); for a score matrix, save `matrix.ravel()`"
+            raise ValueError(f"its shape is {loaded.shape}, not {shapes}")
         return [""] * table.shape[1], list(table.T)
 
     named = {name: a.reshape(-1) for name, a in named.items() if a.ndim and a.shape[1:] in ((), (1,))}
+    if set(map(parse_label, named)) == {MATCH, NON_MATCH} and named.keys().isdisjoint(chosen):
+        labels = [np.full(len(array), parse_label(name) == MATCH) for name, array in named.items()]
+        return ["score", "same"], [np.concatenate(list(named.values())), np.concatenate(labels)]
     if len({len(array) for array in named.values()}) != 1 or len(named) > MAX_COLUMNS:
-        raise ValueError(f"it needs 1 to {MAX_COLUMNS} one-dimensional arrays, all of one length")
+        raise ValueError(
+            f"it needs 1 to {MAX_COLUMNS} one-dimensional arrays of one length, "
+            "or an array per class with names such as genuine and impostor"
+        )
     return list(named), list(named.values())
-
-
-def _cells(columns: list[NDArray[Any]], start: int, count: int) -> list[list[str]]:
-    """Rows as text, so that they mean what a CSV would. Python's text of a float loses nothing."""
-    blocks = (column[start : start + count].tolist() for column in columns)
-    return [
-        [cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell) for cell in row]
-        for row in zip(*blocks, strict=True)
-    ]

@@ -1,9 +1,14 @@
 """Decides which column holds which field of an event, and asks where that is not known."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 
 from streamthresh.errors import InputError
+from streamthresh.events import KINDS
+from streamthresh.files.rows import Reading
 from streamthresh.files.text import printable, quoted
+
+log = logging.getLogger(__name__)
 
 SCORE_FIELDS = ("distance", "similarity")
 OTHER_FIELDS = ("key", "model", "same", "subject", "reference", "id", "ts")
@@ -36,23 +41,36 @@ def find_column(column: str, names: Sequence[str]) -> int | None:
     return found[0] if found else None
 
 
-def choose_columns(chosen: dict[str, str], names: Sequence[str], example: Sequence[str]) -> dict[str, int]:
-    """The index of each field that has a column: the chosen one, else the one with the field's name."""
+def require_column(column: str, names: Sequence[str], example: Sequence[str]) -> int:
+    if (index := find_column(column, names)) is None:
+        raise InputError(f"there is no column {quoted(column)}. {list_columns(names, example)}")
+    return index
+
+
+def choose_columns(
+    reading: Reading, names: Sequence[str], example: Sequence[str], taken: Collection[int]
+) -> dict[str, int]:
+    """The index of each field that has a column: the chosen one, else a free one with the field's name."""
     indices: dict[str, int] = {}
-    for field, column in chosen.items():
-        if (index := find_column(column, names)) is None:
-            raise InputError(f"there is no column {quoted(column)}. {list_columns(names, example)}")
-        if index in indices.values():
+    for field, column in reading.columns.items():
+        if (index := require_column(column, names, example)) in indices.values():
             raise InputError(f"column {quoted(column)} is chosen twice")
         indices[field] = index
-    has_score = any(field in chosen for field in SCORE_FIELDS)
-    for field in OTHER_FIELDS if has_score else SCORE_FIELDS + OTHER_FIELDS:
-        index = None if field in indices else find_column(field, names)
-        if index is not None and index not in indices.values():
-            indices[field] = index
-    if sum(field in indices for field in SCORE_FIELDS) != 1:
+    for field in SCORE_FIELDS + OTHER_FIELDS if reading.chosen.isdisjoint(KINDS) else OTHER_FIELDS:
+        found = None if field in reading.chosen else find_column(field, names)
+        if found is not None and found not in (*taken, *indices.values()):
+            indices[field] = found
+    kinds = {*indices, *reading.paths}.intersection(KINDS)
+    if not kinds and "embeddings" in names:
+        return indices | {"embeddings": names.index("embeddings")}
+    if len(kinds) != 1:
         raise ask_for_score(names, example)
     return indices
+
+
+def note_missing_key(name: str, unused: Collection[str]) -> None:
+    if any(unused):
+        log.info("%s: found no key, so all pairs go to 'default'; --key-column C names one", name)
 
 
 def ask_for_score(names: Sequence[str], example: Sequence[str]) -> InputError:

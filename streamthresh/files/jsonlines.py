@@ -1,123 +1,107 @@
-"""Reads JSON Lines: events as they travel on Kafka, or objects whose fields have other names."""
+"""Reads JSON: an object on each line, or one document that holds them all."""
 
 import json
-import math
 from collections.abc import Iterator
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, tee
 from typing import Any
 
-from streamthresh.errors import Cause, InputError, Refusal
-from streamthresh.events import KINDS, decode, encode
-from streamthresh.files.cells import parse_number
-from streamthresh.files.columns import SCORE_FIELDS, ask_for_score, find_column, list_columns
-from streamthresh.files.opening import Line
+from streamthresh.errors import InputError, Refusal
+from streamthresh.events import FIELDS, KINDS, encode
+from streamthresh.files.columns import ask_for_score, find_column, list_columns, note_missing_key
+from streamthresh.files.opening import HEAD_LINES, MAX_LINE_CHARACTERS, Line
 from streamthresh.files.rows import Reading, Row
 from streamthresh.files.text import quoted
+from streamthresh.records.decoder import Decoder, Fields
+from streamthresh.records.paths import FieldPath
 
-_PATIENCE_LINES = 200
-
-Fields = dict[str, Any]
+MAX_DOCUMENT_VALUES = 5_000_000
 
 
 def read_json_lines(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
-    payloads = (
-        (line, payload) for line, text in lines if (payload := text.encode(errors="surrogateescape").strip())
-    )
-    columns = reading.columns
-    head = _Head(name, payloads)
-    if not columns.keys() & SCORE_FIELDS:
-        head.require(None)
-    # Labels may be rare, so only the end of the file can show that they are missing.
-    for column in (column for field, column in columns.items() if field != "same"):
-        head.require(column)
-
-    unseen = set(columns)
-    for line, payload in chain(head.payloads, payloads):
+    if reading.trials:
+        raise InputError(f"{name}: --trials labels the rows of a table, and this is JSON")
+    stripped = ((line, text.encode(errors="surrogateescape").strip()) for line, text in lines)
+    payloads, ahead = tee(entry for entry in stripped if entry[1])
+    # The columns take a few rows to find, and the rest of a long file must not pile up behind `ahead`.
+    columns = _find_columns(name, _objects(islice(ahead, HEAD_LINES)), reading)
+    del ahead
+    decoder = Decoder(reading.decoder.fields | columns, reading.decoder.keep)
+    known = {*FIELDS, *(path.roots[0] for path in columns.values())}
+    unseen = columns.get("same")  # Labels may be rare, so only the end can show that they are missing.
+    for line, payload in payloads:
         try:
-            if columns:
-                fields = _renamed(_fields(payload), columns)
-                unseen.difference_update(fields)
-                payload = encode(fields)
-            yield Row(line, decode(payload), payload)
+            if not decoder.maps:
+                yield Row(line, decoder.read(payload), payload)
+            else:
+                fields = decoder.select(record := decoder.parse(payload))
+                unseen = None if "same" in fields else unseen
+                event = decoder.check(fields)
+                others = {k: v for k, v in record.items() if k not in known} if columns else {}
+                yield Row(line, event, encode(others | event.to_fields()))
         except Refusal as refusal:
             yield Row(line, refusal)
-    if unseen == {"same"}:
-        raise InputError(f"{name}: no line has the field {quoted(columns['same'])}")
+    if unseen:
+        raise InputError(f"{name}: no line has the field {quoted(unseen.roots[0])}")
 
 
-class _Head:
-    """Reads ahead for a field. If it does not come, that is one question rather than a bad row per line."""
-
-    def __init__(self, name: str, payloads: Iterator[tuple[int, bytes]]) -> None:
-        self.payloads: list[tuple[int, bytes]] = []
-        self._name, self._rest = name, islice(payloads, _PATIENCE_LINES)
-
-    def require(self, column: str | None) -> None:
-        """Some object must have this field; with None, one of an event's four kinds."""
-        first: tuple[int, Fields] | None = None
-        for line, fields in self._objects():
-            if fields.keys() & KINDS if column is None else _field_name(column, fields):
-                return
-            first = first or (line, fields)
-        if first is None:
-            return
-        line, fields = first
-        names, example = list(fields), [str(value) for value in fields.values()]
-        if column is None:
-            raise InputError(f"{self._name}, line {line}: {ask_for_score(names, example)}")
-        raise InputError(
-            f"{self._name}, line {line}: there is no field {quoted(column)}. {list_columns(names, example)}"
-        )
-
-    def _objects(self) -> Iterator[tuple[int, Fields]]:
-        for line, payload in chain(self.payloads.copy(), self._more()):
-            try:
-                yield line, _fields(payload)
-            except Refusal:
-                continue
-
-    def _more(self) -> Iterator[tuple[int, bytes]]:
-        for entry in self._rest:
-            self.payloads.append(entry)
-            yield entry
+def _objects(payloads: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, Fields]]:
+    for line, payload in payloads:
+        with suppress(Refusal):
+            if isinstance(record := Decoder().parse(payload), dict):
+                yield line, record
 
 
-def _fields(payload: bytes) -> Fields:
+def _find_columns(name: str, objects: Iterator[tuple[int, Fields]], reading: Reading) -> dict[str, FieldPath]:
+    """Reads ahead for the chosen fields. A missing one is one question, not a bad row per line."""
+    found = {"same": reading.label_column} if reading.label_column else {}
+    missing, has_pair = reading.columns, not reading.chosen.isdisjoint(KINDS)
+    first = list(islice(objects, 1))
+    for _, record in chain(first, objects):
+        has_pair = has_pair or not record.keys().isdisjoint([*KINDS, "review"])
+        for field, column in list(missing.items()):
+            with suppress(InputError):  # Several names differ from it in case alone, so none is the one.
+                if (index := find_column(column, names := list(record))) is not None:
+                    found[field] = column if column in record else names[index]
+                    del missing[field]
+        if has_pair and not missing:
+            break
+    for line, record in first:
+        names, example = list(record), [str(value) for value in record.values()]
+        if not has_pair and not reading.decoder.keep:
+            raise InputError(f"{name}, line {line}: {ask_for_score(names, example)}")
+        for column in (column for field, column in missing.items() if field != "same"):
+            listing = list_columns(names, example)
+            raise InputError(f"{name}, line {line}: there is no field {quoted(column)}. {listing}")
+        if "key" not in {*record, *reading.chosen}:
+            note_missing_key(name, record.keys() - {*FIELDS, *found.values()})
+    return {field: FieldPath.of("{}", column) for field, column in found.items()}
+
+
+def split_document(name: str, lines: Iterator[Line]) -> Iterator[Line]:
+    """An array's items, or the rows of what pandas writes, as JSON Lines that are numbered from 1."""
+    texts, characters, values = [], 0, 0
+    for _, text in lines:
+        texts.append(text)
+        characters, values = characters + len(text), values + sum(map(text.count, ",[{"))
+        if characters > MAX_LINE_CHARACTERS or values > MAX_DOCUMENT_VALUES:
+            raise InputError(f"{name}: too large for one JSON document; `jq -c '.[]'` makes JSON Lines of it")
     try:
-        # Unlike msgspec, this takes the NaN that Python writes: in an unused field it does no harm.
-        fields = json.loads(payload)
-    except json.JSONDecodeError as error:
-        raise Refusal(Cause.MALFORMED, f"not JSON at character {error.pos + 1}: {error.msg}") from None
+        for number, item in enumerate(_items(json.loads("".join(texts))), 1):
+            cells = item if isinstance(item, list) else [item]
+            yield number, json.dumps(item if isinstance(item, dict) else dict(enumerate(cells, 1)))
     except (ValueError, RecursionError) as error:
-        raise Refusal(Cause.MALFORMED, f"not JSON: {error}") from None
-    if not isinstance(fields, dict):
-        raise Refusal(Cause.INVALID, "expected one JSON object on each line")
-    return fields
+        raise InputError(f"{name}: not one JSON document: {error}") from None
 
 
-def _field_name(column: str, fields: Fields) -> str | None:
-    if column in fields:
-        return column
-    names = list(fields)
-    try:
-        index = find_column(column, names)
-    except InputError:  # Several names differ from it in case alone, so none is the one.
-        return None
-    return None if index is None else names[index]
-
-
-def _renamed(given: Fields, columns: dict[str, str]) -> Fields:
-    """The object with its chosen fields under the names that an event gives them."""
-    sources = {field: _field_name(column, given) for field, column in columns.items()}
-    kind = next((field for field in SCORE_FIELDS if field in columns), None)
-    dropped = {*sources, *sources.values(), *(KINDS if kind else ())}
-    fields = {name: value for name, value in given.items() if name not in dropped}
-    fields |= {field: given[source] for field, source in sources.items() if source is not None}
-    if kind is not None:
-        if (score := fields.get(kind)) is None:
-            raise Refusal(Cause.INVALID, f"the field {quoted(columns[kind])} is missing or null")
-        if isinstance(score, str):
-            score = fields[kind] = parse_number(score, ".")
-        if isinstance(score, float) and not math.isfinite(score):
-            raise Refusal(Cause.NOT_FINITE, f"the score is {score}")
-    return fields
+def _items(document: Any) -> Any:
+    match document:
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return (dict(zip(map(str, names), row, strict=True)) for row in rows)
+        case {"data": list(rows)} | list(rows):
+            return rows
+    if not document or not all(isinstance(part, dict) for part in document.values()):
+        return [document]
+    if all(map(str.isdecimal, first := next(iter(document.values())))):
+        return ({name: column.get(row) for name, column in document.items()} for row in first)
+    return document.values()

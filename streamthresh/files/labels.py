@@ -58,5 +58,5 @@ def _known_label(label: object) -> int:
         return MATCH if label else NON_MATCH
     if (parsed := parse_label(label)) is None:
         shown = quoted(str(label)) if isinstance(label, str | int | float) else f"a {type(label).__name__}"
-        raise ValueError(f"{shown} is not a known label")
+        raise ValueError(f"{shown} is not a known label; --match-label WORD says which marks a match")
     return parsed

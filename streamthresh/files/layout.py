@@ -2,18 +2,24 @@
 
 import csv
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from streamthresh.errors import Cause, InputError, Refusal
-from streamthresh.files.cells import is_number
+from streamthresh.events import KINDS
 from streamthresh.files.columns import SCORE_FIELDS, is_position, plain
-from streamthresh.files.opening import Line
+from streamthresh.files.opening import HEAD_LINES, Line
 from streamthresh.files.rows import Reading
 from streamthresh.files.text import quoted
+from streamthresh.records.spelling import is_number
 
 # In order of preference: a table of semicolons often holds commas, and any table may hold spaces.
 DELIMITERS = ("\t", ";", "|", ",", " ")
+MAX_ROW_CHARACTERS = 2**20
+
+
+class EndlessRow(InputError):
+    """No bad row that could be skipped: even finding its end would cost too much."""
 
 
 class Layout(NamedTuple):
@@ -32,10 +38,15 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
     unread = iter(lines)
     in_row: list[Line] = []
     again: deque[Line] = deque()
+    reread = 0
 
     def texts() -> Iterator[str]:
+        characters = 0
         while line := (again.popleft() if again else next(unread, None)):
+            characters = len(line[1]) + (characters if in_row else 0)
             in_row.append(line)
+            if characters > MAX_ROW_CHARACTERS:
+                raise EndlessRow(f"line {in_row[0][0]}: a row of over {MAX_ROW_CHARACTERS:,} characters")
             yield " ".join(line[1].split()) if delimiter == " " else line[1].rstrip(" \n") + "\n"
 
     while True:
@@ -49,6 +60,10 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             yield in_row[0][0], Refusal(Cause.MALFORMED, f"a stray quote or an endless cell ({error})")
             # A stray quote swallows the lines after it, and those may be good.
             again.extendleft(reversed(in_row[1:]))
+            if (reread := reread + len(in_row)) > 10 * in_row[-1][0] + HEAD_LINES**2:
+                raise EndlessRow(
+                    f"line {in_row[0][0]}: quotes that never close, on line after line"
+                ) from None
             in_row.clear()
 
 
@@ -59,11 +74,14 @@ def fits(names: Sequence[str], cells: Sequence[str]) -> bool:
 
 def find_layout(head: Sequence[Line], reading: Reading) -> Layout:
     """Try each delimiter. The best gives the wanted header, else rows of one width that hold numbers."""
-    wanted = {plain(column) for column in reading.columns.values() if not is_position(column)}
-    if not any(field in reading.columns for field in SCORE_FIELDS):
+    columns = [*reading.columns.values(), *(root for path in reading.paths.values() for root in path.roots)]
+    wanted = {plain(column) for column in columns if not is_position(column)}
+    if reading.chosen.isdisjoint(KINDS):
         wanted.update(SCORE_FIELDS)
+    # Rows of texts or vectors need hold no plain number.
+    is_value = bool if reading.chosen & {"inputs", "embeddings"} else is_number
     delimiters = [reading.delimiter] if reading.delimiter else DELIMITERS
-    trials = [trial for delimiter in delimiters if (trial := _try(head, delimiter, wanted))]
+    trials = [trial for delimiter in delimiters if (trial := _try(head, delimiter, wanted, is_value))]
     if not trials:
         raise InputError("no row has a number in it")
     _, layout = max(trials, key=lambda trial: trial[0])
@@ -72,10 +90,12 @@ def find_layout(head: Sequence[Line], reading: Reading) -> Layout:
     return layout
 
 
-def _try(head: Sequence[Line], delimiter: str, wanted: set[str]) -> tuple[tuple[bool, ...], Layout] | None:
+def _try(
+    head: Sequence[Line], delimiter: str, wanted: set[str], is_value: Callable[[str], bool] = is_number
+) -> tuple[tuple[bool, ...], Layout] | None:
     """The layout under one delimiter, after how well it does."""
     rows = [(line, cells) for line, cells in split_rows(head, delimiter) if isinstance(cells, list)]
-    numeric = [(line, cells) for line, cells in rows if any(map(is_number, cells)) and not is_comment(cells)]
+    numeric = [(line, cells) for line, cells in rows if any(map(is_value, cells)) and not is_comment(cells)]
     if not numeric:
         return None
     # On a tie the last row wins, since titles come first.

@@ -1,13 +1,16 @@
-"""Opens files for reading and writing: gzip, the standard streams, and a progress bar."""
+"""Opens files for reading and writing: compression, the standard streams, and a progress bar."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import sys
+import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import combinations, count
+from itertools import combinations, count, islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -20,7 +23,9 @@ from streamthresh.files.text import printable
 STANDARD_STREAM = Path("-")
 # Above the largest event, even once a recording has escaped it.
 MAX_LINE_CHARACTERS = 128 * 2**20
-_GZIP_MAGIC = b"\x1f\x8b"
+# So much of a file's start decides how it is read.
+HEAD_LINES = 200
+_HEAD_CHARACTERS = 2**20
 
 Line = tuple[int, str]
 
@@ -46,20 +51,50 @@ def read_lines(path: Path, encoding: str, bar: Progress | None = None) -> Iterat
             buffered = (
                 source if isinstance(source, io.BufferedReader) else io.BufferedReader(cast(Any, source))
             )
-            data = gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(_GZIP_MAGIC) else buffered
-            text = io.TextIOWrapper(data, encoding, "surrogateescape")
+            text = io.TextIOWrapper(_unpacked(buffered), encoding, "surrogateescape")
             for number in count(1):
                 if not (line := text.readline(MAX_LINE_CHARACTERS)):
                     return
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise InputError(f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
                 yield number, line
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{name}, line {number}: the gzip data are cut short or broken: {error}") from None
     except UnicodeError as error:
         raise InputError(f"{name}, line {number}: not {encoding} text: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"{name}: {reason}") from None
+        problem = f"the compressed data are cut short or cannot be read: {printable(str(error))}"
+        raise InputError(f"{name}, line {number}: {problem}") from None
+
+
+def _unpacked(file: Any) -> Any:
+    magic = file.peek(4)[:4]
+    if magic == b"PK\x03\x04":
+        archive = zipfile.ZipFile(file)
+        members = [m for m in archive.infolist() if not m.is_dir() and "/." not in f"/{m.filename}"]
+        # zipfile would unpack other methods with no bound on memory. The lowest flag marks a password.
+        if len(members) != 1 or members[0].compress_type not in (0, 8) or members[0].flag_bits & 1:
+            raise OSError(
+                f"a zip must hold one file, deflated, with no password; unpack {archive.namelist()}"
+            )
+        return archive.open(members[0])
+    if magic == b"\x28\xb5\x2f\xfd":
+        from pyarrow import CompressedInputStream  # Unlike zstandard, it notices an early end.
+
+        return CompressedInputStream(file, "zstd")
+    if magic[:3] == b"BZh" or magic == b"\xfd7zX":
+        return bz2.open(file) if magic[:3] == b"BZh" else lzma.open(file)
+    return gzip.open(file) if magic[:2] == b"\x1f\x8b" else file
+
+
+def read_head(lines: Iterator[Line], is_last: Callable[[str], object] = lambda _: False) -> list[Line]:
+    """The opening lines that are not blank."""
+    head, characters = [], 0
+    for line in islice((line for line in lines if not line[1].isspace()), HEAD_LINES):
+        head.append(line)
+        if (characters := characters + len(line[1])) > _HEAD_CHARACTERS or is_last(line[1]):
+            break
+    return head
 
 
 def check_outputs(outputs: Iterable[Path | None], source: Path | None = None) -> None:

@@ -6,18 +6,20 @@ from typing import Annotated
 import msgspec
 
 from streamthresh.errors import Cause, InputError, Refusal
+from streamthresh.records.schemas import Schema
 
-VERSION = 1
+VERSION = 2  # adds lines of schemas; a recording that needs none is still written as version 1
 _MARKER = "streamthresh_recording"
 # Inside a record's text the quotes would be escaped.
 _MARKER_FIELD = re.compile(rf'"{_MARKER}"\s*:')
+_SCHEMA_FIELD = re.compile(r'"schema_id"\s*:')
 
 _Int32 = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Int64 = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
-    version: int = msgspec.field(default=VERSION, name=_MARKER)
+    version: int = msgspec.field(default=1, name=_MARKER)
     topic: str
     # Of the whole topic, even if fewer were recorded: with several, the daemon insists on keys.
     partitions: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
@@ -53,26 +55,22 @@ def from_blob(blob: Blob) -> bytes | None:
     return None if blob is None else blob.encode()
 
 
-def to_line(entry: Header | Record) -> bytes:
+def to_line(entry: Header | Schema | Record) -> bytes:
     return msgspec.json.encode(entry) + b"\n"
 
 
-_decode_record = msgspec.json.Decoder(Record).decode
-
-
-def read_line(line: str) -> Record:
+def read_line(line: str) -> Record | Schema:
     try:
-        return _decode_record(line)
+        return msgspec.json.decode(line, type=Schema if _SCHEMA_FIELD.search(line) else Record)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Refusal(Cause.MALFORMED, f"not a whole record: {error}") from None
 
 
 def is_record(line: str) -> bool:
     try:
-        read_line(line)
+        return isinstance(read_line(line), Record)
     except Refusal:
         return False
-    return True
 
 
 def is_header(line: str) -> bool:

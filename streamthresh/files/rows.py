@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
@@ -12,6 +13,8 @@ from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event
 from streamthresh.files.recording import Header, Record
 from streamthresh.files.text import counted, printable
+from streamthresh.records.decoder import Decoder, Filtered
+from streamthresh.records.paths import FieldPath
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,10 @@ class Reading:
     decimal: str | None = None
     encoding: str = "utf-8-sig"
     repartition: bool = False
+    decoder: Decoder = field(default_factory=Decoder)
+    sheet: str | None = None
+    trials: Path | None = None
+    match_label: str | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -40,7 +47,16 @@ class Reading:
             "same": self.label_column,
             "key": self.key_column,
         }
-        return {field: column for field, column in chosen.items() if column is not None}
+        return {name: column for name, column in chosen.items() if column is not None}
+
+    @property
+    def paths(self) -> dict[str, FieldPath]:
+        return {name: path for name, path in self.decoder.fields.items() if path}
+
+    @property
+    def chosen(self) -> set[str]:
+        """The event fields that an option speaks of."""
+        return {*self.columns, *self.decoder.fields}
 
 
 class Row(NamedTuple):
@@ -64,10 +80,14 @@ class BadRows:
         self.name = name
         self.causes: Counter[str] = Counter()
         self.first: list[str] = []
+        self._filtered = 0
         self._strict = strict
         self._listing = listing
 
     def add(self, line: int, refusal: Refusal) -> None:
+        if isinstance(refusal, Filtered):
+            self._filtered += 1
+            return
         if self._listing:
             entry = {"line": line, "cause": refusal.cause, "message": printable(str(refusal))}
             self._listing.write(msgspec.json.encode(entry) + b"\n")
@@ -82,11 +102,15 @@ class BadRows:
         if accepted:
             return
         if not self.first:
-            raise InputError(f"{self.name}: there are no pairs in it")
+            raise InputError(
+                f"{self.name}: there are no pairs in it{' that --filter keeps' * bool(self._filtered)}"
+            )
         raise InputError(f"{self.first[0]} (no row is usable; {self.causes.total():,} tried)")
 
     def warnings(self, hint: str = "; --bad-rows OUT lists them all") -> Iterator[str]:
         yield from self.first
+        if self._filtered:
+            yield f"{self.name}: --filter skipped {counted(self._filtered, 'row')}"
         if skipped := self.causes.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.most_common())
             unlisted = skipped > len(self.first) and not self._listing

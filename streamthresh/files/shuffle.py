@@ -55,4 +55,6 @@ def _single_pairs(event: Event) -> Iterator[dict[str, Any]]:
         own: dict[str, Any] = {
             name: fields[name][index] if len(fields[name]) == event.size else [] for name in per_pair
         }
+        if event.runners_up is not None:
+            own["runners_up"] = event.runners_up[index]
         yield fields | own | {event.kind: values}

@@ -1,21 +1,20 @@
 """Takes a file's events to whatever consumes them, as the daemon would take a topic's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from rich.progress import Progress
 
+from streamthresh.embedding import PairEncoder, embed
 from streamthresh.errors import Refusal
 from streamthresh.events import Event
+from streamthresh.files.labelling import as_class
 from streamthresh.files.reader import read_rows
 from streamthresh.files.rows import BadRows, Reading, Row
-
-if TYPE_CHECKING:
-    from streamthresh.pipeline import PairEncoder
+from streamthresh.records.decoder import Notices
 
 Result = TypeVar("Result")
 
@@ -30,18 +29,27 @@ class Source:
     path: Path
     reading: Reading
     bad_rows: BadRows
+    non_matches: Path | None = None  # With this, `path` holds the matches.
+
+    @property
+    def asks_for_labels(self) -> bool:
+        reading = self.reading
+        return bool("same" in reading.chosen or reading.trials or reading.match_label or self.non_matches)
 
     def rows(self, encoder: PairEncoder | None, bar: Progress | None = None) -> Iterator[Row]:
         """The rows, with `inputs` turned into embeddings if there is an encoder."""
         rows = read_rows(self.path, self.reading, bar)
+        if self.non_matches:
+            others = read_rows(self.non_matches, self.reading, bar)
+            rows = chain(as_class(self.path, rows, same=True), as_class(self.non_matches, others, same=False))
         return _embedded(rows, encoder) if encoder else rows
 
     def feed(
         self, rows: Iterable[Row], consume: Callable[[Event], Result]
     ) -> Iterator[tuple[int, Event, Result]]:
         """Yield the line, event and result of each row that `consume` does not refuse."""
-        accepted = 0
-        for line, event, _, _ in rows:
+        accepted, notices, maps_key = 0, Notices(self.bad_rows.name), "key" in self.reading.paths
+        for line, event, _, recorded in rows:
             if isinstance(event, Refusal):
                 self.bad_rows.add(line, event)
                 continue
@@ -51,14 +59,13 @@ class Source:
                 self.bad_rows.add(line, refusal)
             else:
                 accepted += 1
+                notices.add(event, expects_key=maps_key or recorded is not None)
                 yield line, event, result
         self.bad_rows.require_some(accepted)
 
 
 def _embedded(rows: Iterator[Row], encoder: PairEncoder) -> Iterator[Row]:
     """Each chunk is read and submitted while the device still works on the one before."""
-    from streamthresh.pipeline import embed  # Not at the top: `produce` need not wait for river.
-
     chunk: list[Row] = []
     collect = embed([], encoder)
     while True:

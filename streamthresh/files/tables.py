@@ -1,27 +1,27 @@
-"""Reads a delimited table as one event per row."""
+"""Reads a table as one event per row."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
-import msgspec
-
 from streamthresh.errors import Cause, InputError, Refusal
-from streamthresh.events import Event, decode
-from streamthresh.files.cells import decimal_mark, is_number, parse_number, parse_time
-from streamthresh.files.columns import SCORE_FIELDS, choose_columns, plain
+from streamthresh.events import KINDS, Event, decode, encode
+from streamthresh.files.columns import SCORE_FIELDS, choose_columns, note_missing_key, plain, require_column
+from streamthresh.files.labelling import trial_labels
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
-from streamthresh.files.layout import Layout, find_layout, fits, is_comment, split_rows
-from streamthresh.files.opening import Line
+from streamthresh.files.layout import EndlessRow, Layout, find_layout, fits, is_comment, split_rows
+from streamthresh.files.opening import HEAD_LINES, Line, read_head
 from streamthresh.files.rows import Reading, Row
 from streamthresh.files.text import counted, printable, quoted
+from streamthresh.records.decoder import Filtered
+from streamthresh.records.spelling import decimal_mark, is_number, parse_number, parse_numbers, parse_time
 
 log = logging.getLogger(__name__)
 
-HEAD_LINES = 200
 _SUMMARY_WORDS = frozenset(["total", "totals", "grand total", "subtotal", "sum", "average", "mean"])
 _FLAGS: dict[int | None, bool | None] = {MATCH: True, NON_MATCH: False, UNLABELLED: None}
 _CHECKED_FIELDS: dict[str, tuple[Callable[[str], int | None], str]] = {
@@ -29,9 +29,11 @@ _CHECKED_FIELDS: dict[str, tuple[Callable[[str], int | None], str]] = {
     "ts": (parse_time, "milliseconds since 1970 or a time like 2026-03-02 08:00"),
 }
 
+Cells = Sequence[Any]
+
 
 def read_table(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
-    head = list(islice(lines, HEAD_LINES))
+    head = read_head(lines)
     try:
         layout = find_layout(head, reading)
     except InputError as error:
@@ -44,8 +46,18 @@ def read_table(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[R
 
     head = [line for line in head if line[0] >= layout.first_line]
     parser = RowParser(name, layout, [cells for _, cells in _checked_rows(iter(head), layout)], reading)
-    for line, cells in _checked_rows(chain(head, lines), layout):
-        yield Row(line, cells if isinstance(cells, Refusal) else parser.parse(cells))
+    try:
+        for line, cells in _checked_rows(chain(head, lines), layout):
+            yield Row(line, cells if isinstance(cells, Refusal) else parser.parse(cells))
+    except EndlessRow as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def read_typed_table(name: str, rows: Iterator[Cells], reading: Reading) -> Iterator[Row]:
+    """For the formats that know their columns: `rows` starts with the names."""
+    names, head = list(next(rows)), list(islice(rows, HEAD_LINES))
+    parser = RowParser(name, Layout(",", names, None, 1), head, reading)
+    return (Row(line, parser.parse(cells)) for line, cells in enumerate(chain(head, rows), 1))
 
 
 def _checked_rows(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[int, list[str] | Refusal]]:
@@ -66,38 +78,102 @@ class RowParser:
     """Turns a row's cells into an event. The table's first rows show how its columns are spelt."""
 
     def __init__(
-        self, name: str, layout: Layout, first_rows: Sequence[list[str] | Refusal], reading: Reading
+        self, name: str, layout: Layout, first_rows: Sequence[Cells | Refusal], reading: Reading
     ) -> None:
-        rows = [cells for cells in first_rows if isinstance(cells, list)]
+        rows = [cells for cells in first_rows if not isinstance(cells, Refusal)]
+        texts = [[str(_spelt(cell)) for cell in row] for row in rows]
+        names, example, self._keep = layout.names, texts[0] if rows else [], reading.decoder.keep
+        if not reading.paths:
+            _warn_of_matrix(name, names, texts)
         try:
-            columns = choose_columns(reading.columns, layout.names, rows[0] if rows else [])
+            roots = [root for path in reading.paths.values() for root in path.roots]
+            needed = [*roots, *(self._keep.roots if self._keep else ())]
+            self._named = {root: require_column(root, names, example) for root in needed}
+            columns = choose_columns(reading, names, example, [self._named[root] for root in roots])
         except InputError as error:
             raise InputError(f"{name}, line {layout.header_line or layout.first_line}: {error}") from None
-        self._kind = next(field for field in SCORE_FIELDS if field in columns)
-        self._score = columns.pop(self._kind)
-        self._certain = reading.decimal is not None
-        scores = [row[self._score] for row in rows]
+        used = {*columns.values(), *self._named.values()}
+        if "key" not in {*columns, *reading.chosen}:
+            note_missing_key(name, [column for index, column in enumerate(names) if index not in used])
+
+        scored = [columns[field] for field in SCORE_FIELDS if field in columns] or self._named.values()
+        scores = [row[index] for row in texts for index in scored]
         # Semicolons suggest decimal commas, and then 1.234 beside 987 may well be a thousand.
         usual = "," if layout.delimiter == ";" and any("." not in s and is_number(s) for s in scores) else "."
-        self._decimal = reading.decimal or decimal_mark(scores) or usual
-        self._others = [
-            (field, index, _CELL_READERS.get(field) or partial(_text, field))
-            for field, index in columns.items()
-            if _is_usable(name, field, [row[index] for row in rows if row[index]])
-        ]
-        # A spreadsheet may end in a row of totals. A word that heads several rows is a key or a name.
-        openers = Counter(plain(row[0]) for row in rows)
-        self._summary_words = {word for word in _SUMMARY_WORDS if openers[word] < 2}
+        decimal = reading.decimal or decimal_mark(scores) or usual
+        self._number = partial(parse_number, decimal=decimal, certain=reading.decimal is not None)
 
-    def parse(self, cells: Sequence[str]) -> Event | Refusal:
-        if cells[0].casefold().removesuffix(":") in self._summary_words:
+        self._getters: dict[str, Callable[[Cells], Any]] = {
+            field: itemgetter(index)
+            for field, index in columns.items()
+            if _is_usable(name, field, [row[index] for row in texts if row[index]])
+        }
+        self._getters |= {field: partial(self._follow, path.find) for field, path in reading.paths.items()}
+        if reading.trials:
+            free = [index for index in range(len(names)) if index not in used]
+            self._getters["same"] = trial_labels(name, reading.trials, reading.encoding, free, texts)
+        # A spreadsheet may end in a row of totals. A word that heads several rows is a key, or a text.
+        openers = Counter(plain(row[0]) for row in texts)
+        self._summary_words = {w for w in _SUMMARY_WORDS if openers[w] < 2 and "inputs" not in self._getters}
+
+    def parse(self, cells: Cells) -> Event | Refusal:
+        if isinstance(cells[0], str) and cells[0].casefold().removesuffix(":") in self._summary_words:
             return Refusal(Cause.INVALID, f"{quoted(cells[0])} looks like a summary, not a pair")
         try:
-            fields = {field: read(cells[index]) for field, index, read in self._others if cells[index]}
-            fields[self._kind] = parse_number(cells[self._score], self._decimal, certain=self._certain)
-            return decode(msgspec.msgpack.encode(fields))
+            if self._keep and not self._follow(self._keep.holds, cells):
+                return Filtered()
+            fields = {field: self._read(field, _spelt(get(cells))) for field, get in self._getters.items()}
+            return decode(encode(fields, binary=True))
         except Refusal as refusal:
             return refusal
+
+    def _follow(self, path: Callable[[Any], Any], cells: Cells) -> Any:
+        return path({root: cells[index] for root, index in self._named.items()})
+
+    def _read(self, field: str, value: Any) -> Any:
+        if field in SCORE_FIELDS and isinstance(value, str):
+            return self._number(value)
+        if field == "runners_up" and isinstance(value, list):  # A small gallery leaves the last ones empty.
+            value = [cell for cell in value if cell not in ("", None)] or ""
+        if value == "" and field not in KINDS:
+            return None
+        if field in (*SCORE_FIELDS, "embeddings", "runners_up"):
+            return parse_numbers(value, self._number)
+        if field == "inputs" and isinstance(value, list):
+            return [_text(field, side) if isinstance(side, str) else side for side in value]
+        if not isinstance(value, str):
+            return value
+        if field in _CHECKED_FIELDS:
+            return _checked(field, value) == MATCH if field == "reference" else _checked(field, value)
+        return _label(value) if field == "same" else _text(field, value)
+
+
+def _spelt(cell: Any) -> Any:
+    """A single value as text, so that it means what it would in a CSV. A float's text loses nothing."""
+    if isinstance(cell, str | list | dict):
+        return cell
+    return (
+        ""
+        if cell is None
+        else cell.decode(errors="surrogateescape")
+        if isinstance(cell, bytes)
+        else str(cell)
+    )
+
+
+def _warn_of_matrix(name: str, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Past the first, which may hold names, a matrix has many columns of numbers and none of labels."""
+    columns = list(zip(*rows, strict=False))[1:]
+    is_wide = len(columns) >= 7 or 2 <= len(columns) <= len(rows) <= len(names)
+    is_scores = all(is_number(column[0]) and None in map(parse_label, column) for column in columns)
+    if is_wide and is_scores and set(map(plain, names)).isdisjoint(SCORE_FIELDS):
+        log.warning(
+            "%s looks like a score matrix, of which one column would be read and %d ignored. Save it as "
+            "a list: np.save('pairs.npy', m[np.triu_indices(len(m), 1)]) if its rows and columns are the "
+            "same items, else m.ravel()",
+            name,
+            len(columns),
+        )
 
 
 def _is_usable(name: str, field: str, cells: list[str]) -> bool:
@@ -130,10 +206,3 @@ def _text(field: str, cell: str) -> str:
     if not cell.isascii() and any("\ud800" <= char <= "\udfff" for char in cell):
         raise Refusal(Cause.MALFORMED, f"{field} {quoted(cell)} is in another encoding; give --encoding")
     return cell
-
-
-_CELL_READERS: dict[str, Callable[[str], Any]] = {
-    "same": _label,
-    "reference": lambda cell: _checked("reference", cell) == MATCH,
-    "ts": partial(_checked, "ts"),
-}

@@ -156,7 +156,7 @@ def test_a_reference_column_of_names_is_not_the_flag(read, caplog):
         ("distance,distance\n1,2.0\n", {}, "columns 1 and 2 are both named"),
         ("57,1\n12,0\n", {"distance_column": "1"}, "line 1: '57,1' may be one number or two columns"),
         ("distance\n0.5\n".encode("utf-16"), {}, "--encoding utf-16"),
-        ('[\n{"distance": 1},\n{"distance": 2}\n]', {}, "line 1: expected JSON Lines"),
+        ('[\n{"distance": 1},\n{"distance": 2}\n', {}, "not one JSON document.*line 4"),
         ("distance\n", {}, "no row has a number"),
         (" \n", {}, "empty"),
         (gzip.compress(b"distance\n" + b"0.5\n" * 9)[:-12], {}, "cut short"),

@@ -1,0 +1,76 @@
+"""Reads Parquet and workbooks in a child process with a cap on its memory.
+
+Both formats compress, and their libraries unpack a row or a sheet whole, however large it turns out to be.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streamthresh.errors import InputError
+from streamthresh.files.text import printable
+
+MAX_MEMORY = 1 << 30
+_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def read_in_child(name: str, form: str, path: Path, sheet: str | None = None) -> Iterator[Sequence[Any]]:
+    """The names of the columns (of the sheets, for a workbook), and then each row."""
+    command = [sys.executable, "-Pm", __name__, form, str(path), *([sheet] if sheet else [])]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | _FRUGAL
+    ) as child:
+        assert child.stdout
+        problem = None
+        with suppress(EOFError, pickle.UnpicklingError):
+            while not isinstance(batch := pickle.load(child.stdout), str):
+                yield from batch
+            problem = batch
+    if problem or child.returncode:
+        problem = problem or f"unpacking it takes over {MAX_MEMORY >> 20:,} MiB; export it as CSV"
+        raise InputError(f"{name}: not a readable {form}: {printable(problem)}")
+
+
+def _parquet(path: str) -> Iterator[list[Any]]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+    yield [file.schema_arrow.names]
+    for batch in file.iter_batches(128, use_threads=False):
+        if batch.nbytes > MAX_MEMORY // 8:
+            raise MemoryError
+        columns = (c.cast("timestamp[ms]", safe=False) if pa.types.is_timestamp(c.type) else c for c in batch)
+        yield list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+def _workbook(path: str, wanted: str | None = None) -> Iterator[list[Any]]:
+    from python_calamine import load_workbook
+
+    book = load_workbook(path)
+    if wanted and wanted not in book.sheet_names:
+        raise ValueError(f"its sheets are {book.sheet_names}, and none is {wanted!r}")
+    yield [book.sheet_names]
+    sheet = book.get_sheet_by_name(wanted or book.sheet_names[0])
+    for row in sheet.iter_rows() if sheet.start else ():
+        cells = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row)
+        yield [[""] * (sheet.start or (0, 0))[1] + list(map(str, cells))]
+
+
+if __name__ == "__main__":
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Rust aborts when it is out of memory.
+    try:
+        for rows in (_workbook if sys.argv[1] == "workbook" else _parquet)(*sys.argv[2:]):
+            sys.stdout.buffer.write(pickle.dumps(rows))
+    except MemoryError:
+        sys.exit(1)
+    except Exception as error:  # On a damaged file, both libraries raise errors of many kinds.
+        sys.stdout.buffer.write(pickle.dumps(str(error) or repr(error)))

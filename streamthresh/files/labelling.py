@@ -1,0 +1,75 @@
+"""Labels that a row does not spell out: those of a trials file, of a whole file, or in the user's words."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from streamthresh.errors import InputError, Refusal
+from streamthresh.events import Event
+from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
+from streamthresh.files.opening import display_name, read_lines
+from streamthresh.files.rows import Row
+from streamthresh.files.text import quoted
+
+log = logging.getLogger(__name__)
+
+
+def trial_labels(
+    name: str, path: Path, encoding: str, free: Sequence[int], first_rows: Sequence[Sequence[str]]
+) -> Callable[[Sequence[Any]], str | None]:
+    """Looks a row up by its first two `free` columns. Kaldi puts a trial's label last, and VoxCeleb first."""
+    words = (re.findall(r'[^\s,;"]+', text, re.ASCII) for _, text in read_lines(path, encoding))
+    trials = [trial for trial in words if len(trial) == 3]
+    first, last = ({trial[end] for trial in trials} for end in (0, 2))
+    is_first = _strangeness(first) < _strangeness(last)
+    labels = {(b, c) if is_first else (a, b): a if is_first else c for a, b, c in trials}
+
+    def label(cells: Sequence[Any]) -> str | None:
+        return labels.get(tuple(str(cells[index]) for index in free[:2]))  # type: ignore[arg-type]
+
+    if len(free) < 2 or not trials:
+        raise InputError(f"{name}: --trials needs two ids beside each score, and beside each of its labels")
+    if missing := [row for row in first_rows if label(row) is None]:
+        pair = quoted(" ".join(missing[0][index] for index in free[:2]))
+        log.warning("%s: pairs that %s lacks stay unlabelled, such as %s", name, display_name(path), pair)
+    return label
+
+
+def _strangeness(words: set[str]) -> tuple[int, int]:
+    return sum(parse_label(word) is None for word in words), len(words)
+
+
+def as_class(path: Path, rows: Iterator[Row], *, same: bool) -> Iterator[Row]:
+    for line, event, _, _ in rows:
+        if isinstance(event, Refusal):
+            event.args = (f"in {display_name(path)}, {event}",)
+        else:
+            event.same = same
+        yield Row(line, event)
+
+
+def in_own_words(name: str, rows: Iterator[Row], word: str) -> Iterator[Row]:
+    """`word` marks a match, and any other label a non-match."""
+    meaning, seen = parse_label(word), False
+
+    def is_match(label: Any) -> bool | None:
+        nonlocal seen
+        if (known := parse_label(label)) == UNLABELLED != meaning:
+            return None
+        found = (
+            known == meaning if meaning in (MATCH, NON_MATCH) else str(label).casefold() == word.casefold()
+        )
+        seen = seen or found
+        return found
+
+    for row in rows:
+        if isinstance(event := row.event, Event) and event.same is not None:
+            event.same = (
+                list(map(is_match, event.same)) if isinstance(event.same, list) else is_match(event.same)
+            )
+            row = row if row.recorded else Row(row.line, event)
+        yield row
+    if not seen:
+        log.warning("%s: no pair has the label %s, so none counts as a match", name, quoted(word))
