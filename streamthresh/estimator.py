@@ -130,7 +130,9 @@ class Estimator:
             raise InputError(f"the saved Estimator is damaged: {error}") from None
         estimator = cls(**msgspec.structs.asdict(saved.options))
         if saved.parts:
-            estimator._pipeline.streams[_STREAM] = Journal.restore(_STREAM, saved.parts, saved.options).stream
+            estimator._pipeline.streams[_STREAM] = Journal.restore(
+                _STREAM, saved.parts, estimator._pipeline.settings
+            ).stream
         return estimator
 
     def __reduce__(self) -> tuple[Any, tuple[bytes]]:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamthresh.admission import Admission
 from streamthresh.embedding import PairEncoder as PairEncoder
 from streamthresh.embedding import embed as embed
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import DEFAULT_KEY, Event
-from streamthresh.options import Metric, Options, Settings
+from streamthresh.options import Settings
+from streamthresh.streams import Streams
 from streamthresh.threshold.cross_pairs import subject_codes
 from streamthresh.threshold.metrics import distances
-from streamthresh.threshold.state import State
+from streamthresh.threshold.pool import Pool
+from streamthresh.threshold.state import Signature
 from streamthresh.threshold.stream import Pairs, Stream
 from streamthresh.updates import MatchWhen, StreamId, Update
 
 MAX_STREAMS = 100_000
-_SIBLINGS = 16  # of a key's models, the newest that a further one is compared with
 
 
 class Judged(NamedTuple):
@@ -29,21 +31,6 @@ class Judged(NamedTuple):
     seqs: np.ndarray  # 0 before the first update
     matches: np.ndarray
     updates: Sequence[Update]
-
-
-class Streams(dict[StreamId, Stream]):
-    """Also knows which models each key has had, so that a new stream finds its siblings at once."""
-
-    def __init__(self) -> None:
-        self._models: dict[str, tuple[str | None, ...]] = {}
-
-    def __setitem__(self, stream_id: StreamId, stream: Stream) -> None:
-        super().__setitem__(stream_id, stream)
-        if stream_id.model not in (models := self._models.get(stream_id.key, ())):
-            self._models[stream_id.key] = (*models[-_SIBLINGS:], stream_id.model)
-
-    def of_key(self, key: str) -> list[Stream]:
-        return [self[id] for model in self._models.get(key, ()) if (id := StreamId(key, model)) in self]
 
 
 class Pipeline:
@@ -58,36 +45,92 @@ class Pipeline:
         self.whole_file = whole_file
         self.streams = Streams()
         self.touched: set[StreamId] = set()  # the streams that changed since the caller last cleared this
+        self._admission = Admission(settings, self.streams, max_streams, whole_file)
 
     def add(self, event: Event) -> Sequence[Update]:
+        """The updates may be of other streams too: the event's pool, and that pool's keys."""
         # One score for a known stream is the daemon's hot path. A plain tuple finds a StreamId.
         if type(event.values) is float and not (
             event.reference or event.review or event.runners_up is not None
         ):
             stream = self.streams.get((event.key or DEFAULT_KEY, event.model))  # type: ignore[call-overload]
             if stream is not None and (stream.sign > 0) == (event.kind == "distance"):
-                self._touch(stream, event.ts)
-                return stream.add_one(event.values, event.ts)  # type: ignore[no-any-return]
+                updates = self.add_one(stream, event.values, event.ts, event.pool)
+                if updates is not None:
+                    return updates
         scores = self.scores(event)
-        return self._feed(self._admit(event), event, scores)
+        stream, moves = self._admit(event)
+        return [*moves, *self._feed(stream, event, scores)]
+
+    def add_one(
+        self, stream: Stream, score: float, ts: int | None, pool: str | None
+    ) -> Sequence[Update] | None:
+        """A shortcut for one score. None, and nothing done, if it would move the stream between pools."""
+        if self.settings.assigns_pools:
+            pool = self.settings.pool_of(stream.id) or pool
+        if pool is None and not stream.in_pool:
+            self._touch(stream, ts)
+            return stream.add_one(score, ts)
+        membership = stream.state.membership
+        if membership is None or membership.pool != pool or (joined := self._pool(stream)) is None:
+            return None
+        self._touch(stream, ts)
+        self._touch(joined.stream, ts)
+        return joined.add_one(stream, score, ts)
 
     def judge(self, event: Event) -> Judged:
         """Adds an event of pairs, and also says how each of them was decided."""
         scores = self.scores(event)
-        stream = self._admit(event)
+        stream, moves = self._admit(event)
         thresholds = np.full(len(scores), stream.threshold, np.float64)
         seqs = np.full(len(scores), stream.latest.seq if stream.latest else 0)
         first = stream.pairs_seen
         updates = self._feed(stream, event, scores)
         for update in updates:
-            thresholds[update.pairs_seen - first :] = update.threshold
-            seqs[update.pairs_seen - first :] = update.seq
+            if update.stream == stream.id:
+                thresholds[update.pairs_seen - first :] = update.threshold
+                seqs[update.pairs_seen - first :] = update.seq
         matches = stream.sign * scores < stream.sign * thresholds
-        return Judged(stream.id, scores, thresholds, seqs, matches, updates)
+        return Judged(stream.id, scores, thresholds, seqs, matches, [*moves, *updates])
 
     def updates(self) -> list[Update]:
-        """Refits every stream now."""
-        return [stream.refit(stream.last_ts) for stream in self.streams.values()]
+        """Refits every stream now, and pools before their keys."""
+        streams = self.streams.values()
+        fitted = {stream.id: stream.refit(stream.last_ts) for stream in streams if stream.pool_id is None}
+        return [
+            pool.fit(stream) if stream.pool_id and (pool := self._pool(stream)) else fitted[stream.id]
+            for stream in streams
+        ]
+
+    def steer(
+        self,
+        stream: Stream,
+        verb: str,
+        ts: int | None,
+        threshold: float | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> list[Update]:
+        """Carries out `pin`, `unpin` or `reset`. The stream's own update comes first."""
+        signature, pool = Signature(by, reason), self._as_pool(stream)
+        self.touched.add(stream.id)
+        if verb != "reset":
+            return self._spread(stream, [stream.pin(threshold, ts, signature)])
+        updates = self._spread(stream, [stream.reset(ts, signature)])
+        for _, member in sorted(pool.members.items()) if pool else ():
+            updates += self.steer(member, verb, ts, by=by, reason=reason)
+        return updates
+
+    def create(self, stream_id: StreamId, match_when: MatchWhen, pool: str | None = None) -> Stream:
+        """For an order to a key that has sent nothing yet. It joins its pool with its first pair."""
+        find = self._admission.find_or_make
+        its_pool = None if pool is None else find(StreamId(pool, stream_id.model), match_when)
+        stream = self.streams[stream_id] = find(stream_id, match_when, its_pool)
+        self.touched.add(stream_id)
+        return stream
+
+    def pool_of(self, event: Event) -> str | None:
+        return self._admission.pool_of(event)
 
     def scores(self, event: Event) -> np.ndarray:
         """The event's distances or similarities (N,). Changes nothing."""
@@ -95,72 +138,56 @@ class Pipeline:
             raise Refusal(Cause.NO_ENCODER, "an event with `inputs` needs --encoder")
         if event.kind != "embeddings":
             return np.atleast_1d(np.asarray(event.values))
-        metric = _metric(event, self._options(event.stream))
+        metric = self._admission.metric_of(event)
         if metric == "cosine" and not event.values.any(axis=-1).all():
             raise Refusal(Cause.NOT_FINITE, "an embedding of all zeros has no cosine distance")
         return distances(event.values[0], event.values[1], metric)
 
-    def _options(self, stream_id: StreamId) -> Options:
-        stream = self.streams.get(stream_id)
-        return self.settings.for_stream(stream_id) if stream is None else stream.options
+    def _admit(self, event: Event) -> tuple[Stream, Sequence[Update]]:
+        """The event's stream, and the update that it publishes if the event moves it between pools."""
+        stream, pool, moves = self._admission.admit(event)
+        for each in (stream,) if pool is None else (pool, stream):
+            self._touch(each, None if event.review or event.reference else event.ts)
+        if not moves:
+            return stream, ()
+        if pool is None:
+            return stream, () if self.whole_file else (stream.refit(event.ts),)
+        updates = Pool(pool, self.streams.members[pool.id], self.touched).welcome(stream, event.ts)
+        self.streams[stream.id] = stream
+        return stream, updates
 
-    def _admit(self, event: Event) -> Stream:
-        stream_id = event.stream
-        match_when: MatchWhen = "above" if event.kind == "similarity" else "below"
-        if (stream := self.streams.get(stream_id)) is None:
-            if len(self.streams) >= self.max_streams:
-                raise Refusal(Cause.TOO_MANY_STREAMS, f"the limit of {self.max_streams:,} streams is reached")
-            stream = self._new_stream(stream_id, match_when)
-        if stream.state.match_when != match_when:
-            rule = f"a match in this stream is {stream.state.match_when} the threshold"
-            raise Refusal(Cause.WRONG_DIRECTION, f"{rule}, so it takes no {event.kind}")
-        if event.kind == "embeddings" or event.dimension:
-            _check_geometry(stream, event)
-        self.streams[stream_id] = stream
-        self._touch(stream, event.ts)
-        return stream
+    def _pool(self, member: Stream) -> Pool | None:
+        """None also if its pool has been forgotten. The next event makes that anew."""
+        pool = member.pool_id and self.streams.get(member.pool_id)
+        return pool and self._as_pool(pool)
 
-    def _new_stream(self, stream_id: StreamId, match_when: MatchWhen) -> Stream:
-        options = self.settings.for_stream(stream_id)
-        # An anchor is a number on one model's scale. On another's it could admit everyone.
-        is_taken = not self.settings.anchors_model(stream_id) and any(
-            options.anchor in (sibling.options.anchor, sibling.state.others_anchor)
-            for sibling in self.streams.of_key(stream_id.key)
-        )
-        state = State.first(options.match_when or match_when, options, options.anchor if is_taken else None)
-        return Stream(stream_id, state, options, self.whole_file)
+    def _as_pool(self, stream: Stream) -> Pool | None:
+        return stream.state.lending and Pool(stream, self.streams.members[stream.id], self.touched)
+
+    def _spread(self, stream: Stream, updates: Sequence[Update]) -> list[Update]:
+        pool = self._as_pool(stream)
+        return list(updates) if pool is None else pool.spread(updates)
 
     def _touch(self, stream: Stream, ts: int | None) -> None:
         self.touched.add(stream.id)
         if ts is not None and (stream.last_ts is None or ts > stream.last_ts):
             stream.last_ts = ts
 
-    @staticmethod
-    def _feed(stream: Stream, event: Event, scores: np.ndarray) -> Sequence[Update]:
+    def _feed(self, stream: Stream, event: Event, scores: np.ndarray) -> Sequence[Update]:
+        pool = self._pool(stream)
         if event.review is not None:
-            return stream.add_review(event.review, event.values, event.ts)
+            shared = pool.spread(pool.stream.add_review(event.review, event.values, event.ts)) if pool else []
+            return shared + self._spread(stream, stream.add_review(event.review, event.values, event.ts))
         if event.reference:
-            stream.add_references(scores)
+            for each in (stream, pool.stream) if pool else (stream,):
+                each.add_references(scores)
             return ()
-        if event.kind != "embeddings":
-            return stream.add(Pairs(scores, runners_up=event.runners_up), event.ts)
-        return stream.add(Pairs(scores, event.values, subject_codes(event.subject, len(scores))), event.ts)
-
-
-def _metric(event: Event, options: Options) -> Metric:
-    return event.metric or options.metric or "euclidean"
-
-
-def _check_geometry(stream: Stream, event: Event) -> None:
-    state, metric = stream.state, _metric(event, stream.options)
-    dimension = event.dimension or event.values.shape[-1]
-    if state.dimension not in (None, dimension):
-        message = f"this stream's embeddings have {state.dimension} numbers, not {dimension}"
-        raise Refusal(Cause.WRONG_DIMENSION, message)
-    if stream.pairs_seen and state.metric not in (None, metric):
-        raise Refusal(Cause.WRONG_METRIC, f"this stream's distances are {state.metric}, not {metric}")
-    if state.source == "scores" or state.metric != metric:
-        stream.adopt(dimension, metric, "encoder" if event.metric else "embeddings")
+        pairs = Pairs(scores, runners_up=event.runners_up)
+        if event.kind == "embeddings":
+            pairs = Pairs(scores, event.values, subject_codes(event.subject, len(scores)))
+        return (
+            pool.add(stream, pairs, event.ts) if pool else self._spread(stream, stream.add(pairs, event.ts))
+        )
 
 
 class Fitter(Pipeline):

@@ -47,7 +47,9 @@ def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Find
     if evidence.size == options.window and evidence.start >= memory.baseline_at:
         # With no drift to end it, a window is remembered once it is full and wholly new.
         memory = _remember(memory, found, evidence)
-    return memory, findings._replace(mixture=memory.mixture)
+    return memory, findings._replace(
+        mixture=memory.mixture, classes=None if reason else found.reading.classes
+    )
 
 
 def conclude(memory: Memory, evidence: Evidence, terms: Terms, drifted: bool) -> Memory:

@@ -2,7 +2,7 @@
 
 from streamthresh.options import Options
 
-_STEP_PAIRS = 1000
+STEP_PAIRS = 1000
 
 
 def guarded(
@@ -14,7 +14,7 @@ def guarded(
     A rate that was asked for is a promise, so no step limit slows a move that it needs to the strict side.
     """
     if options.max_step is not None and current is not None:
-        step = options.max_step * pairs_since_update / _STEP_PAIRS
+        step = options.max_step * pairs_since_update / STEP_PAIRS
         if not (options.promises_a_rate and sign * wanted < sign * current):
             wanted = min(max(wanted, current - step), current + step)
     low, high = options.bounds

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import msgspec
 
 from streamthresh.errors import InputError
-from streamthresh.options import Options
+from streamthresh.options import Settings
 from streamthresh.threshold.history import CROSS_PAIRS, REFERENCES
 from streamthresh.threshold.method import REVISION
 from streamthresh.threshold.state import State
@@ -69,9 +69,9 @@ class Journal:
         self._obsolete: list[str] = []
 
     @classmethod
-    def restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], options: Options) -> "Journal":
+    def restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], settings: Settings) -> "Journal":
         try:
-            return cls._restore(stream_id, parts, options)
+            return cls._restore(stream_id, parts, settings)
         except InputError as error:
             raise InputError(f"cannot restore stream {stream_id.record_key!r}: {error}") from None
         except (KeyError, IndexError, ValueError, msgspec.DecodeError) as error:
@@ -124,8 +124,9 @@ class Journal:
         return _pack(_Rows(max(start, tape.first), self.stream.last_ts, tape.dump(start, stop)))
 
     @classmethod
-    def _restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], options: Options) -> "Journal":
+    def _restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], settings: Settings) -> "Journal":
         stored, revision = State.decode(_body(parts[_STATE]))
+        options = settings.for_stream(stream_id, stored.membership and stored.membership.pool)
         journal = cls(Stream(stream_id, stored.under(options), options))
         journal._state, journal._parts = stored if revision == REVISION else None, set(parts)
         stream, history = journal.stream, journal.stream.history

@@ -10,6 +10,7 @@ from streamthresh.threshold.baseline import Baseline
 from streamthresh.threshold.evidence import Evidence
 from streamthresh.threshold.histogram import Histogram
 from streamthresh.threshold.mixture import Mixture, fit_mixture
+from streamthresh.threshold.stretch import Classes
 from streamthresh.updates import Basis, Estimated, Reason, ReviewPlan
 
 # Raise this with any change to the splitter's weights or to a rule. Only its own revision reads a `Memory`.
@@ -68,6 +69,10 @@ class Findings(NamedTuple):
     too_loose: Callable[[float], bool] | None = None
     basis: Basis = "data"
     review_plan: ReviewPlan | None = None
+    classes: Callable[[], Classes] | None = None  # where the window shows both
+    # Only for a key in a pool, whose threshold is not its method's alone.
+    borrowed: float | None = None
+    stale: bool | None = None
 
 
 class Method(Protocol):

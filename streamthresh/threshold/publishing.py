@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamthresh.options import Options
@@ -10,12 +11,13 @@ from streamthresh.threshold.guards import guarded
 from streamthresh.threshold.method import REVISION, Findings
 from streamthresh.threshold.review_plan import even_plan
 from streamthresh.threshold.reviews import NO_REVIEWS, Reviews
-from streamthresh.threshold.state import State
+from streamthresh.threshold.state import UNSIGNED, Signature, State
 from streamthresh.updates import (
     Basis,
     Component,
     Estimated,
     Measured,
+    Overruled,
     Reason,
     ReviewPlan,
     Status,
@@ -31,15 +33,19 @@ class Occasion(NamedTuple):
     ts: int | None
     drift: bool = False
     order: str | None = None
+    signature: Signature = UNSIGNED
     reviews: Reviews = NO_REVIEWS
+    overruled: Overruled | None = None
 
 
 def publish(state: State, findings: Findings, occasion: Occasion, options: Options) -> State:
     """The state whose `latest` is the new update."""
-    sign, reason, stale = state.sign, findings.reason, state.memory.stale
+    sign, reason, signature = state.sign, findings.reason, occasion.signature
+    stale = state.memory.stale if findings.stale is None else findings.stale
     wanted = state.threshold if findings.threshold is None else sign * findings.threshold
     since_update = occasion.pairs_seen - (state.latest.pairs_seen if state.latest else 0)
-    threshold = None if wanted is None else guarded(wanted, state.threshold, since_update, sign, options)
+    stepping_from = None if findings.borrowed else state.threshold  # a pool has taken its steps already
+    threshold = None if wanted is None else guarded(wanted, stepping_from, since_update, sign, options)
     limited = threshold != wanted
     if limited and threshold is not None and findings.too_loose and findings.too_loose(sign * threshold):
         # Only `ok` moves a threshold, so one that is still on its way has to say `ok`, beside `stale`.
@@ -58,6 +64,7 @@ def publish(state: State, findings: Findings, occasion: Occasion, options: Optio
         anchor = "dropped" if threshold != options.anchor else "doubted" if stale else "kept"
     if state.pinned is not None:
         threshold, reason, basis, limited, stale = state.pinned, Reason.PINNED, "order", False, False
+        signature = signature if occasion.order else state.pinned_by
 
     interval = findings.interval and sorted(sign * end for end in findings.interval)
     update = Update(
@@ -83,14 +90,32 @@ def publish(state: State, findings: Findings, occasion: Occasion, options: Optio
         stale=stale and threshold is not None,
         components=_components(findings, sign),
         order=occasion.order,
+        order_by=signature.by,
+        order_reason=signature.reason,
         basis=basis,
         anchor=anchor,
+        overruled=occasion.overruled,
         revision=REVISION,
         settings=options.summary,
         measured=_measured(occasion.reviews, threshold, sign),
         review_plan=_review_plan(findings, options.review_budget, sign),
+        pool=state.membership.pool if state.membership else state.lending and occasion.stream.key,
+        borrowed=findings.borrowed,
     )
     return replace(state, latest=update)
+
+
+def overruled(state: State, anchor: float | None, distances: np.ndarray) -> Overruled | None:
+    """The last update's counts, and those of the distances that have come since."""
+    if anchor is None:
+        return None
+    so_far = (state.latest and state.latest.overruled) or Overruled()
+    if state.latest is None or state.latest.threshold is None:
+        return so_far
+    surplus = int(
+        (distances < state.sign * state.latest.threshold).sum() - (distances < state.sign * anchor).sum()
+    )
+    return Overruled(so_far.accepted + max(surplus, 0), so_far.rejected + max(-surplus, 0))
 
 
 def _status(reason: Reason | None) -> Status:

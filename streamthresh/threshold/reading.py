@@ -9,6 +9,7 @@ from streamthresh.threshold.evidence import Sample
 from streamthresh.threshold.features import Hints
 from streamthresh.threshold.histogram import Histogram
 from streamthresh.threshold.splitter import SOFTNESS, Split
+from streamthresh.threshold.stretch import Classes
 from streamthresh.updates import Estimated
 
 _INTERVAL = (0.05, 0.95)
@@ -49,6 +50,9 @@ class Reading(NamedTuple):
     def rates(self, threshold: float) -> Estimated:
         fmr = self.at(threshold, self.split.non_matches_below)
         return Estimated(self.split.share, fmr, 1 - self.at(threshold, self.split.matches_below))
+
+    def classes(self) -> Classes:
+        return Classes.of(self.binned.cuts, self.split.matches_below, self.split.non_matches_below)
 
     def as_baseline(self, threshold: float, anchored: bool, pairs: Sample, strangers: Sample) -> Baseline:
         return Baseline(

@@ -1,17 +1,28 @@
 """Everything about a stream that is not on a tape. This is a stored format: see `journal.py`."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from streamthresh.errors import InputError
 from streamthresh.options import Metric, Options
+from streamthresh.threshold.membership import Lending, Membership
 from streamthresh.threshold.method import REVISION, Memory
 from streamthresh.threshold.reviews import Cut
 from streamthresh.updates import Basis, MatchWhen, Update
 
 Source = Literal["scores", "embeddings", "encoder"]
+
+
+class Signature(NamedTuple):
+    """Who says that they gave an order, and why."""
+
+    by: str | None = None
+    reason: str | None = None
+
+
+UNSIGNED = Signature()
 
 
 class State(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -36,7 +47,11 @@ class State(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     threshold: float | None = None  # the estimator's, which keeps working underneath a pin
     basis: Basis | None = None
     pinned: float | None = None
+    pinned_by: Signature = UNSIGNED
     latest: Update | None = None
+
+    membership: Membership | None = None  # for a key in a pool
+    lending: Lending | None = None  # for a pool
 
     @classmethod
     def first(cls, match_when: MatchWhen, options: Options, others_anchor: float | None = None) -> "State":
@@ -111,4 +126,4 @@ class State(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
         if self.threshold is not None and self.basis != "initial" and self.aim[1] in ("balanced", "accuracy"):
             memory = replace(memory, balanced=self.sign * self.threshold, vouched=vouched)
-        return replace(self, memory=memory)
+        return replace(self, memory=memory, membership=self.membership and self.membership.afresh())

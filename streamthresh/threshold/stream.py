@@ -20,13 +20,14 @@ from streamthresh.errors import Cause, Refusal
 from streamthresh.events import Review
 from streamthresh.options import Metric, Options
 from streamthresh.threshold import auto, drift, valley
-from streamthresh.threshold.evidence import LARGEST, Evidence
+from streamthresh.threshold.evidence import Evidence
 from streamthresh.threshold.history import REFERENCES, REVIEWS, History
-from streamthresh.threshold.method import Method, Terms
-from streamthresh.threshold.publishing import Occasion, publish
+from streamthresh.threshold.method import Findings, Method, Terms
+from streamthresh.threshold.publishing import Occasion, overruled, publish
 from streamthresh.threshold.reviews import Cut
-from streamthresh.threshold.state import Source, State
-from streamthresh.updates import StreamId, Update
+from streamthresh.threshold.state import UNSIGNED, Signature, Source, State
+from streamthresh.threshold.window import outline
+from streamthresh.updates import Reason, StreamId, Update
 
 _METHODS: dict[str, Method] = {"auto": auto, "valley": valley}
 _REVIEWS_PER_REFIT = 50
@@ -76,6 +77,21 @@ class Stream:
         """The threshold in force."""
         return self.options.fallback if self.latest is None else self.latest.threshold
 
+    @property
+    def pool_id(self) -> StreamId | None:
+        """Of the pool that this stream is a key in."""
+        return self.state.membership and StreamId(self.state.membership.pool, self.id.model)
+
+    @property
+    def in_pool(self) -> bool:
+        """Whether it is a pool or one of its keys, and so takes pairs only through a `Pool`."""
+        return self.state.membership is not None or self.state.lending is not None
+
+    @property
+    def is_due(self) -> bool:
+        """False if the next pair will surely be recorded and no more."""
+        return self.history.distances.count + 1 >= self._due
+
     def adopt(self, dimension: int, metric: Metric, source: Source) -> None:
         """Fixes what the stream's embeddings look like, from the first of them."""
         if self.state.dimension is None:
@@ -97,7 +113,7 @@ class Stream:
             self._record(pairs)
             return ()
         updates: list[Update] = []
-        with self._undone_on_error(size):
+        with self.undone_on_error(size):
             done = 0
             while done < size:
                 part = slice(done, done + self._due - self.pairs_seen)
@@ -112,32 +128,71 @@ class Stream:
 
     def add_review(self, review: Review, score: float, ts: int | None) -> Sequence[Update]:
         """Reviews have a pace of their own, so that a queue that is worked off at night counts by morning."""
-        with self._undone_on_error(1):
+        with self.undone_on_error(1):
             self.history.add_review(review, self.sign * score)
             is_due = self.history.tapes[REVIEWS].count % _REVIEWS_PER_REFIT == 0
             return (self.refit(ts),) if is_due and not self.history.whole_file else ()
 
-    def refit(self, ts: int | None, drifted: bool = False, order: str | None = None) -> Update:
-        evidence = self._evidence(self.pairs_seen)
-        memory, findings = _METHODS[self.options.method].step(self.state.memory, evidence, self._terms())
-        occasion = Occasion(self.id, self.pairs_seen, evidence.size, ts, drifted, order, evidence.reviews)
-        self.state = publish(replace(self.state, memory=memory), findings, occasion, self.options)
-        assert self.state.latest is not None
-        return self.state.latest
+    def refit(
+        self, ts: int | None, drifted: bool = False, order: str | None = None, signature: Signature = UNSIGNED
+    ) -> Update:
+        state, evidence = self.state, self._evidence(self.pairs_seen)
+        memory, findings = state.memory, Findings(reason=Reason.TOO_FEW_PAIRS)
+        if not self._only_borrows:
+            memory, findings = _METHODS[self.options.method].step(memory, evidence, self._terms())
+        if state.membership is not None:
+            state = replace(state, membership=state.membership.having_found(findings))
+        if state.lending is not None and findings.classes is not None:
+            state = replace(state, lending=replace(state.lending, classes=findings.classes()))
+        occasion = self._occasion(ts, drifted)._replace(
+            order=order, signature=signature, reviews=evidence.reviews
+        )
+        self.state, update = self._published(replace(state, memory=memory), findings, occasion)
+        return update
 
-    def pin(self, threshold: float | None, ts: int | None = None) -> Update:
-        with self._undone_on_error(0):
-            self.state = replace(self.state, pinned=None if threshold is None else float(threshold))
-            return self.refit(ts, order="unpin" if threshold is None else "pin")
+    def publish_if_changed(self, ts: int | None, drifted: bool = False) -> Sequence[Update]:
+        """For a key in a pool, when it has learnt something between its refits."""
+        assert self.state.membership is not None
+        own = Findings(reason=self.state.membership.own_reason, basis="data")
+        state, update = self._published(self.state, own, self._occasion(ts, drifted))
+        if self.latest is not None and _gist(update) == _gist(self.latest):
+            return ()
+        self.state = state
+        return (update,)
+
+    def pin(self, threshold: float | None, ts: int | None = None, signature: Signature = UNSIGNED) -> Update:
+        """None unpins."""
+        with self.undone_on_error(0):
+            self.state = replace(self.state, pinned=threshold and float(threshold), pinned_by=signature)
+            return self.refit(ts, order="unpin" if threshold is None else "pin", signature=signature)
 
     def unpin(self, ts: int | None = None) -> Update:
         return self.pin(None, ts)
 
-    def reset(self, ts: int | None = None) -> Update:
+    def reset(self, ts: int | None = None, signature: Signature = UNSIGNED) -> Update:
         self._empty()
         state = self.state.afresh(vouched=self.state.basis == "anchor")
         self.state = replace(state, cut=Cut(self.pairs_seen, ts))
-        return self.refit(ts, order="reset")
+        return self.refit(ts, order="reset", signature=signature)
+
+    def continue_after(self, last: Update, ts: int | None = None) -> Update:
+        """Takes over the `seq` and the pin of this stream's former self, which lived somewhere else."""
+        state = self.state
+        if last.basis == "order" and state.pinned is None:
+            state = replace(
+                state, pinned=last.threshold, pinned_by=Signature(last.order_by, last.order_reason)
+            )
+        elif state.threshold is None and last.threshold is not None:
+            state = replace(state, threshold=last.threshold, basis="initial")
+        self.state = replace(state, latest=replace(state.latest or last, seq=last.seq))
+        return self.refit(ts)
+
+    def change_options(self, options: Options) -> None:
+        """Raises `InputError` if they contradict what the stream has been sent."""
+        if self.state.own(options) != self.options:
+            self.state = self.state.under(options)
+            self.options = self.state.own(options)
+            self._empty()
 
     def expire(self) -> None:
         """Drops every distance and embedding. The stream keeps its `seq`, its threshold and its baseline."""
@@ -147,13 +202,7 @@ class Stream:
     def inspect(self, bins: int = 40) -> dict[str, Any]:
         """The window's histogram, without its outermost thousandths, and the last update."""
         start = self._window_start(self.pairs_seen)
-        scores = self.sign * self.history.window(start, self.pairs_seen).clip(-LARGEST, LARGEST)
-        counts, edges = np.zeros(0, int), np.zeros(0)
-        if len(scores):
-            low, high = np.quantile(scores, [0.001, 0.999], method="nearest")
-            edges = np.unique(np.linspace(low, high, bins + 1))
-            edges = edges if len(edges) > 1 else edges.repeat(2)
-            counts, _ = np.histogram(scores, edges)
+        edges, counts = outline(self.sign * self.history.window(start, self.pairs_seen), bins)
         return {
             "key": self.id.key,
             "model": self.id.model,
@@ -162,6 +211,25 @@ class Stream:
             "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
             "latest": msgspec.to_builtins(self.latest),
         }
+
+    @property
+    def _only_borrows(self) -> bool:
+        return self.state.membership is not None and self.state.membership.only_borrows(self.pairs_seen)
+
+    def _occasion(self, ts: int | None, drifted: bool) -> Occasion:
+        now, latest = self.pairs_seen, self.latest
+        news = self.history.distances.read(latest.pairs_seen if latest else now)
+        counts = overruled(self.state, self.options.anchor, news)
+        return Occasion(self.id, now, now - self._window_start(now), ts, drifted, overruled=counts)
+
+    def _published(self, state: State, findings: Findings, occasion: Occasion) -> tuple[State, Update]:
+        if (membership := state.membership) is not None:
+            findings = membership.blend(
+                findings, state.memory.stale, self.pairs_seen, self.options.promises_a_rate
+            )
+        state = publish(state, findings, occasion, self.options)
+        assert state.latest is not None
+        return state, state.latest
 
     def _open_history(self, whole_file: bool) -> None:
         self.history = History(self.options, self.state.emptied_at, whole_file)
@@ -177,8 +245,9 @@ class Stream:
 
     def _record(self, pairs: Pairs) -> None:
         history, metric = self.history, self.state.metric
-        if history.cross_pairs and metric and pairs.embeddings is not None and pairs.subjects is not None:
-            history.cross_pairs.add(pairs.embeddings, pairs.subjects, metric, self.pairs_seen)
+        cross_pairs = None if self._only_borrows else history.cross_pairs
+        if cross_pairs and metric and pairs.embeddings is not None and pairs.subjects is not None:
+            cross_pairs.add(pairs.embeddings, pairs.subjects, metric, self.pairs_seen)
         if pairs.runners_up is not None:
             history.add_rankings(self.sign * pairs.scores, self.sign * pairs.runners_up)
         history.distances.extend(self.sign * pairs.scores)
@@ -191,10 +260,10 @@ class Stream:
         return count + min(drift.CHECK_EVERY - count % drift.CHECK_EVERY, refit_every - count % refit_every)
 
     def _step(self, ts: int | None) -> Sequence[Update]:
-        drifted = self.pairs_seen % drift.CHECK_EVERY == 0 and self._cut_on_drift(ts)
-        return (
-            (self.refit(ts, drifted),) if drifted or self.pairs_seen % self.options.refit_every == 0 else ()
-        )
+        checks = self.pairs_seen % drift.CHECK_EVERY == 0 and not self._only_borrows
+        drifted = checks and self._cut_on_drift(ts)
+        is_due = drifted or self.pairs_seen % self.options.refit_every == 0
+        return (self.refit(ts, drifted),) if is_due else ()
 
     def _cut_on_drift(self, ts: int | None) -> bool:
         position, of_references = self._change_in_pairs(), self._change_in_references()
@@ -249,10 +318,12 @@ class Stream:
     def _terms(self) -> Terms:
         thresholds = (self.state.threshold, self.options.anchor)
         in_force, anchor = (None if each is None else self.sign * each for each in thresholds)
+        if self.state.membership is not None:
+            in_force = self.state.membership.own_threshold
         return Terms(self.options, in_force, anchor, self.state.basis)
 
     @contextmanager
-    def _undone_on_error(self, pairs: int) -> Iterator[None]:
+    def undone_on_error(self, pairs: int) -> Iterator[None]:
         state = self.state
         try:
             with self.history.undone_on_error(pairs):
@@ -260,3 +331,7 @@ class Stream:
         except Exception as error:
             self.state, self._watch, self._due = state, None, 0
             raise Refusal(Cause.ESTIMATOR_FAILED, f"the estimator failed: {error!r}") from error
+
+
+def _gist(update: Update) -> tuple[object, ...]:
+    return update.threshold, update.reason, update.stale, update.pool

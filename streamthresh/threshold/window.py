@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamthresh.threshold.evidence import LARGEST
 from streamthresh.threshold.tape import Tape
 
 SAMPLE_SIZE = 8192
@@ -40,3 +41,13 @@ class WindowSampler:
         # The offset rotates from chunk to chunk; a fixed one would always miss the same end of the tails.
         offset = 5 * (start // (stride * _KEPT_PER_CHUNK)) % stride
         return np.sort(self._tape.read(start, stop))[offset::stride].copy()
+
+
+def outline(scores: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Edges and counts, for a person to look at."""
+    if not len(scores):
+        return np.zeros(0), np.zeros(0, int)
+    low, high = np.quantile(scores.clip(-LARGEST, LARGEST), [0.001, 0.999], method="nearest")
+    edges = np.unique(np.linspace(low, high, bins + 1))
+    edges = edges if len(edges) > 1 else edges.repeat(2)
+    return edges, np.histogram(scores, edges)[0]

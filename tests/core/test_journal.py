@@ -28,7 +28,7 @@ class Logged:
 
     def restart(self, **options):
         self.pipeline = pipeline(**options)
-        self.journal = Journal.restore(STREAM, self.log, self.pipeline.settings.defaults)
+        self.journal = Journal.restore(STREAM, self.log, self.pipeline.settings)
         self.pipeline.streams[STREAM] = self.journal.stream
 
 
