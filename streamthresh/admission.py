@@ -46,7 +46,7 @@ class Admission(NamedTuple):
         for each in involved:
             _check_fits(each, event, match_when)
         if moves := stream.pool_id != (pool and pool.id):
-            self._leave_pool(stream, pool and pool.id.key)
+            self._leave_pool(stream, pool.id.key if pool else None)
         if pool is not None and pool.state.lending is None:
             pool.state = replace(pool.state, lending=Lending())
         for each in involved:
@@ -59,7 +59,7 @@ class Admission(NamedTuple):
         return self.streams.get(stream_id) or self._new_stream(stream_id, match_when, pool)
 
     def _new_stream(self, stream_id: StreamId, match_when: MatchWhen, pool: Stream | None) -> Stream:
-        options = self._options(stream_id, pool and pool.id.key)
+        options = self._options(stream_id, pool.id.key if pool else None)
         # An anchor is a number on one model's scale. On another's it could admit everyone.
         taken = {pool and pool.state.others_anchor}
         for sibling in self.streams.of_key(stream_id.key):

@@ -196,7 +196,7 @@ def _events(
         raise InputError(f"the number at {bad[0].tolist()} is {pairs[tuple(bad[0])]}, which is not finite")
     if (following := _or_none(runners_up)) is not None and (following.ndim != 2 or len(following) != count):
         raise InputError(f"`runners_up` need shape ({count}, K), not {following.shape}")
-    step = max(MAX_BATCH * count // max(pairs.size + np.size(following), 1), 1)
+    step = max(MAX_BATCH * count // max(pairs.size + (0 if following is None else following.size), 1), 1)
     return [
         _event(
             {

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamthresh.admission import Admission
-from streamthresh.embedding import PairEncoder as PairEncoder
-from streamthresh.embedding import embed as embed
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import DEFAULT_KEY, Event
 from streamthresh.options import Settings
@@ -159,10 +157,10 @@ class Pipeline:
     def _pool(self, member: Stream) -> Pool | None:
         """None also if its pool has been forgotten. The next event makes that anew."""
         pool = member.pool_id and self.streams.get(member.pool_id)
-        return pool and self._as_pool(pool)
+        return self._as_pool(pool) if pool else None
 
     def _as_pool(self, stream: Stream) -> Pool | None:
-        return stream.state.lending and Pool(stream, self.streams.members[stream.id], self.touched)
+        return Pool(stream, self.streams.members[stream.id], self.touched) if stream.state.lending else None
 
     def _spread(self, stream: Stream, updates: Sequence[Update]) -> list[Update]:
         pool = self._as_pool(stream)
@@ -190,13 +188,8 @@ class Pipeline:
         )
 
 
-class Fitter(Pipeline):
-    def __init__(self, settings: Settings, max_streams: int = MAX_STREAMS) -> None:
-        super().__init__(settings, max_streams, whole_file=True)
-
-
 def fit(events: Iterable[Event], settings: Settings) -> list[Update]:
-    fitter = Fitter(settings)
+    fitter = Pipeline(settings, whole_file=True)
     for event in events:
         fitter.add(event)
     return fitter.updates()

@@ -32,7 +32,7 @@ class PartitionState:
             self.idle = IdleClock(config.expire_idle_after, snapshot.checkpoint, snapshot.seen)
 
     def restore(self, stream_id: StreamId, parts: dict[str, bytes]) -> None:
-        journal = Journal.restore(stream_id, parts, self.pipeline.settings.for_stream(stream_id))
+        journal = Journal.restore(stream_id, parts, self.pipeline.settings)
         self._journals[stream_id], self.pipeline.streams[stream_id] = journal, journal.stream
         self._counted[stream_id] = journal.stream.pairs_seen
         # New options can make stored parts obsolete, and embeddings must not wait for the next event.
@@ -60,7 +60,7 @@ class PartitionState:
         return [stream_id for stream_id in idle if stream_id != sender and not self._is_pinned(stream_id)]
 
     def forget(self, stream_id: StreamId) -> None:
-        stream = self.pipeline.streams.pop(stream_id)
+        stream = self.pipeline.streams.remove(stream_id)
         self.pipeline.touched.discard(stream_id)
         self._unwritten.discard(stream_id)
         self._forgotten_pairs += stream.pairs_seen - self._counted.pop(stream_id, 0)

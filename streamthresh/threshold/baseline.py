@@ -40,9 +40,9 @@ class Baseline(msgspec.Struct, frozen=True, array_like=True):
 
     def compare(self, sample: np.ndarray, strangers: np.ndarray) -> "Comparison":
         """Both are sorted."""
-        curves: np.ndarray = np.frombuffer(self.curves, "<f8").reshape(3, -1)
-        cuts, old, old_strangers = curves
-        new = sample.searchsorted(cuts)
+        curves = np.frombuffer(self.curves, np.dtype("<f8")).reshape(3, -1)
+        cuts, old, old_strangers = curves[0, :], curves[1, :], curves[2, :]
+        new = sample.searchsorted(cuts).astype(float)
         old_counts, new_counts = _counts(old, self.pairs), _counts(new, len(sample))
         old, new = old / self.pairs, new / len(sample)
         moved = float((new - old)[np.abs(new - old).argmax()])
@@ -78,9 +78,7 @@ class Comparison(NamedTuple):
     moved: float  # the largest of `new_below - old_below`, in noise
     not_monotone: np.ndarray  # the part of that difference which no monotone ratio explains, in noise
     not_level: np.ndarray  # the part that none explains which is also level where it must be, in noise
-    strangers_moved: (
-        np.ndarray | None
-    )  # the same difference for strangers, in noise, if both windows had some
+    strangers_moved: np.ndarray | None  # the same difference for strangers, if both windows had some
 
 
 def noise(size: int, other_size: int) -> float:

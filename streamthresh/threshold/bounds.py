@@ -91,7 +91,7 @@ def _upper(outcomes: np.ndarray, weights: np.ndarray) -> float:
 
 def _growth(rate: float, outcomes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The logarithm of each review's factor, for each stake."""
-    return np.log1p(np.outer(weights * (rate - outcomes) / (1 - rate), _STAKES))
+    return np.asarray(np.log1p(np.outer(weights * (rate - outcomes) / (1 - rate), _STAKES)))
 
 
 def _margin(log_capitals: np.ndarray) -> np.ndarray:

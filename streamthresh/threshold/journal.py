@@ -126,7 +126,7 @@ class Journal:
     @classmethod
     def _restore(cls, stream_id: StreamId, parts: Mapping[str, bytes], settings: Settings) -> "Journal":
         stored, revision = State.decode(_body(parts[_STATE]))
-        options = settings.for_stream(stream_id, stored.membership and stored.membership.pool)
+        options = settings.for_stream(stream_id, stored.pool)
         journal = cls(Stream(stream_id, stored.under(options), options))
         journal._state, journal._parts = stored if revision == REVISION else None, set(parts)
         stream, history = journal.stream, journal.stream.history

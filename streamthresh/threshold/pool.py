@@ -38,7 +38,7 @@ class Pool(NamedTuple):
             pool=self.stream.id.key,
             loan=self._loan_for(member),
             own_threshold=own and member.sign * own,
-            own_reason=latest.reason and Reason(latest.reason) if latest else Reason.TOO_FEW_PAIRS,
+            own_reason=_reason(latest),
             allowance=_SAVED_PAIRS,
             allowance_at=self._lending.sent,
         )
@@ -148,9 +148,9 @@ class Pool(NamedTuple):
         pool, latest, classes = self.stream, self.stream.latest, self._lending.classes
         return Loan(
             pool.threshold and pool.sign * pool.threshold,
-            Reason.TOO_FEW_PAIRS if latest is None else Reason(latest.reason) if latest.reason else None,
+            _reason(latest),
             latest is not None and latest.stale,
-            classes and zero_of(classes),
+            zero_of(classes) if classes else None,
             latest.estimated if latest else Estimated(),
         )
 
@@ -170,7 +170,11 @@ def _change(member: Stream, **changes: Any) -> None:
 
 
 def _gist(loan: Loan | None) -> tuple[object, ...] | None:
-    return loan and (loan.threshold, loan.reason, loan.stale, loan.zero is None)
+    return (loan.threshold, loan.reason, loan.stale, loan.zero is None) if loan else None
+
+
+def _reason(latest: Update | None) -> Reason | None:
+    return Reason.TOO_FEW_PAIRS if latest is None else Reason(latest.reason) if latest.reason else None
 
 
 def _within_a_step(old: Belief, new: Belief, loan: Loan, max_step: float) -> Belief:

@@ -99,7 +99,7 @@ def publish(state: State, findings: Findings, occasion: Occasion, options: Optio
         settings=options.summary,
         measured=_measured(occasion.reviews, threshold, sign),
         review_plan=_review_plan(findings, options.review_budget, sign),
-        pool=state.membership.pool if state.membership else state.lending and occasion.stream.key,
+        pool=occasion.stream.key if state.lending else state.pool,
         borrowed=findings.borrowed,
     )
     return replace(state, latest=update)

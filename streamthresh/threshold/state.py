@@ -89,6 +89,10 @@ class State(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return 1.0 if self.match_when == "below" else -1.0
 
     @property
+    def pool(self) -> str | None:
+        return self.membership.pool if self.membership else None
+
+    @property
     def _was_stale(self) -> bool:
         return self.latest is not None and self.latest.stale
 

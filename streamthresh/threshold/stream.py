@@ -80,7 +80,7 @@ class Stream:
     @property
     def pool_id(self) -> StreamId | None:
         """Of the pool that this stream is a key in."""
-        return self.state.membership and StreamId(self.state.membership.pool, self.id.model)
+        return None if (pool := self.state.pool) is None else StreamId(pool, self.id.model)
 
     @property
     def in_pool(self) -> bool:
