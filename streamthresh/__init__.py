@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from streamthresh.estimator import fit_threshold as fit_threshold
     from streamthresh.kafka.cluster import Cluster as Cluster
     from streamthresh.kafka.cluster import ClusterError as ClusterError
+    from streamthresh.kafka.decision import Decision as Decision
     from streamthresh.kafka.sender import Sender as Sender
-    from streamthresh.kafka.subscriber import Decision as Decision
     from streamthresh.kafka.subscriber import Subscriber as Subscriber
     from streamthresh.updates import Update as Update
 
@@ -23,7 +23,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Cluster": "kafka.cluster",
     "ClusterError": "kafka.cluster",
-    "Decision": "kafka.subscriber",
+    "Decision": "kafka.decision",
     "EncoderModel": "encoder",
     "Estimator": "estimator",
     "InputError": "errors",

@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.speed.daemon_rig import Run, binary_backlog, json_backlog, poll_and_discard
 from benchmarks.speed.timing import Row, distances, interleaved
 from streamthresh import events
-from streamthresh.daemon.config import GroupTopics
 from streamthresh.kafka.cluster import Cluster
+from streamthresh.kafka.group_topics import GroupTopics
 from streamthresh.options import Options
 from tests.broker import Broker
 

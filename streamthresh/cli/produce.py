@@ -33,7 +33,7 @@ Examples:
 @file_options
 @kafka_options
 def produce(source: Source, cluster: Cluster, topic: str, **sending: Any) -> None:
-    """Send FILE to a topic: one record per event or row, keyed by the event's key.
+    """Send FILE to a topic: one record per event or row, keyed by the event's pool, or else its key.
 
     A recording is sent as it was recorded, with its keys, partitions, headers and timestamps.
     """

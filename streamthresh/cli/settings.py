@@ -103,7 +103,7 @@ def _load_file(ctx: click.Context, _: click.Parameter, path: Path | None) -> Non
     overrides = document.pop("override", [])
     if not isinstance(overrides, list) or not all(isinstance(table, dict) for table in overrides):
         raise click.UsageError(f"{path}: write each override as a table under [[override]].")
-    overridable = {"key", "model", *(name.replace("_", "-") for name in Options.__struct_fields__)}
+    overridable = {"key", "model", "pool", *(name.replace("_", "-") for name in Options.__struct_fields__)}
     for number, table in enumerate(overrides, 1):
         _reject_unknown(_respell(table, path), overridable, f"{path}, [[override]] number {number}")
     ctx.meta["overrides"] = overrides

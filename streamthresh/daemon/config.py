@@ -1,39 +1,10 @@
 """What a daemon reads and writes, and how patient it is."""
 
-import re
 from dataclasses import dataclass
 
 from streamthresh.errors import InputError
+from streamthresh.kafka.group_topics import TOPIC_NAME, GroupTopics
 from streamthresh.kafka.partitioners import Partitioner
-
-_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
-
-
-@dataclass(frozen=True)
-class GroupTopics:
-    """The topics that are named after a group."""
-
-    group: str
-
-    def __post_init__(self) -> None:
-        if not _TOPIC_NAME.fullmatch(self.repartition) or not self.group:
-            raise InputError(f"the group {self.group!r} names topics, so use only letters, digits and ._-")
-
-    @property
-    def changelog(self) -> str:
-        return f"{self.group}.changelog"
-
-    @property
-    def control(self) -> str:
-        return f"{self.group}.control"
-
-    @property
-    def replies(self) -> str:
-        return f"{self.group}.replies"
-
-    @property
-    def repartition(self) -> str:
-        return f"{self.group}.repartition"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +33,7 @@ class DaemonConfig:
             raise InputError("--forget-idle needs --expire-idle-after")
         names = [self.input_topic, *self.own_topics]
         for name in names:
-            if not _TOPIC_NAME.fullmatch(name):
+            if not TOPIC_NAME.fullmatch(name):
                 raise InputError(f"{name!r} cannot name a topic: use up to 249 letters, digits and ._-")
             if names.count(name) > 1:
                 raise InputError(f"the topic {name!r} is named for two purposes")

@@ -12,9 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamthresh.daemon.health import Health
-from streamthresh.daemon.orders import Verb
 from streamthresh.embedding import PairEncoder
 from streamthresh.errors import Cause
+from streamthresh.kafka.orders import Verb
 from streamthresh.pipeline import Pipeline
 from streamthresh.updates import Status, Update
 

@@ -1,51 +1,9 @@
-"""An operator's orders: the two messages, and what each order does to a stream.
+"""What each of an operator's orders does to a stream."""
 
-An order is written to every partition of the control topic, so that its sender need not know where the
-key lives. Only the copy in the key's own partition counts.
-"""
-
-from typing import Annotated, Any, Literal
-
-import msgspec
-
-from streamthresh.errors import Cause, InputError, Refusal
-from streamthresh.events import MAX_NAME_LENGTH
+from streamthresh.errors import InputError
+from streamthresh.kafka.orders import Order
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import StreamId, Update
-
-Verb = Literal["pin", "unpin", "reset", "forget", "inspect"]
-_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
-
-
-class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    schema: Literal[1] = 1
-    order: Verb
-    key: _Name
-    model: _Name | None = None
-    threshold: float | None = None
-    id: _Name | None = None  # comes back in the reply
-
-    def __post_init__(self) -> None:
-        if (self.order == "pin") != (self.threshold is not None):
-            raise InputError("`pin` needs a finite `threshold`, and no other order takes one")
-
-    @property
-    def stream(self) -> StreamId:
-        return StreamId(self.key, self.model)
-
-    @classmethod
-    def from_json(cls, payload: bytes | None) -> "Order":
-        try:
-            return msgspec.json.decode(payload or b"", type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise Refusal(Cause.INVALID, f"not an order that this release knows: {error}") from None
-
-
-class Reply(msgspec.Struct, frozen=True, kw_only=True):
-    schema: int = 1
-    id: str | None
-    error: str | None = None
-    result: Any = None
 
 
 def find_stream(order: Order, streams: dict[StreamId, Stream]) -> Stream:

@@ -19,13 +19,14 @@ from streamthresh.daemon.dead_letters import dead_letter
 from streamthresh.daemon.decisions import decisions, pair_ids
 from streamthresh.daemon.intake import read
 from streamthresh.daemon.lone_pairs import LonePairs
-from streamthresh.daemon.orders import Order, Reply, find_stream, steer
+from streamthresh.daemon.orders import find_stream, steer
 from streamthresh.daemon.outbox import Claim, Message, Outbox
 from streamthresh.daemon.singles import Single
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.topics import Layout
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event
+from streamthresh.kafka.orders import Order, Reply
 from streamthresh.records import NO_TIMESTAMP
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import StreamId, Update

@@ -9,6 +9,7 @@ import numpy as np
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.serializer import Serializer
+from msgspec.structs import replace
 
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event, encode
@@ -68,8 +69,11 @@ class RowSender:
             self._bad_rows.add(row.line, row.event)
         else:
             self._ensure_topic(1)
-            key = row.event.key or self._key
-            self._send(row.line, self._payload(row.event, row.payload), key=key.encode())
+            event, original = row.event, row.payload
+            if event.pool and not event.key:  # the record's key names the pool, so it cannot name the key
+                event, original = replace(event, key=self._key), None
+            record_key = event.pool or event.key or self._key
+            self._send(row.line, self._payload(event, original), key=record_key.encode())
 
     def finish(self) -> None:
         self._flush()

@@ -3,6 +3,8 @@
 import math
 import sys
 import threading
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from kafka.errors import KafkaError
 from streamthresh import events
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import Cluster, ClusterError, MissingTopic
+from streamthresh.kafka.decision import Decision
 from streamthresh.kafka.partitioners import Partitioner, check_partitioner, place
 from streamthresh.kafka.patches import Producer
 
@@ -21,6 +24,11 @@ _LONGEST_TIMEOUT = 86_400
 _LINGER_MS = 5
 # A record batch's header and one record's own, rounded up.
 _FRAMING_BYTES = 128
+# The daemon ignores these in any other form, because older senders may mean something else by them.
+_FORMS = {
+    "runners_up": "finite scores beside a distance or similarity: a list, or one of the same length per pair",
+    "pool": f"text of 1 to {events.MAX_NAME_LENGTH} characters",
+}
 
 
 class Sender:
@@ -32,6 +40,7 @@ class Sender:
         cluster: The bootstrap servers, or a `Cluster` for TLS and SASL.
         topic: The daemon's input topic, which must exist.
         model: The model that makes your scores or embeddings.
+        pool: The pool of every key that `send` gives no other.
         binary: Send MessagePack, with arrays as raw bytes, instead of JSON.
         max_unsent_bytes: `send` waits while this much is still on its way.
         timeout: Seconds to wait for that room, and for Kafka to take an event.
@@ -44,6 +53,7 @@ class Sender:
         topic: str,
         *,
         model: str | None = None,
+        pool: str | None = None,
         binary: bool = False,
         max_unsent_bytes: int = 32 << 20,
         timeout: float = 60.0,
@@ -56,6 +66,7 @@ class Sender:
         self._cluster = cluster
         self._topic = topic
         self._model = model
+        self._pool = pool
         self._binary = binary
         self._partitioner = partitioner
         self._max_unsent = max_unsent_bytes
@@ -78,6 +89,8 @@ class Sender:
         similarity: Any = None,
         embeddings: Any = None,
         inputs: Any = None,
+        runners_up: Any = None,
+        pool: str | None = None,
         same: Any = None,
         subject: Any = None,
         reference: bool = False,
@@ -91,28 +104,25 @@ class Sender:
         values = {"distance": distance, "similarity": similarity, "embeddings": embeddings, "inputs": inputs}
         notes = {"same": same, "subject": subject, "reference": reference or None, "id": id, "ts": ts}
         fields = {name: _with_numpy_arrays(value) for name, value in values.items() if value is not None}
-        given = {"key": key, "model": self._model} | notes
-        fields |= {name: value for name, value in given.items() if value is not None}
-        # Checked in binary form, because JSON would write a NaN as null.
-        packed = events.encode(fields, binary=True)
-        record_key = events.decode(packed).stream.key.encode()
-        payload = packed if self._binary else events.encode(fields)
-        if (length := len(payload) + len(record_key) + _FRAMING_BYTES) > self._largest_record:
-            raise InputError(
-                f"the event needs {length:,} bytes and {self._topic!r} takes {self._largest_record:,}. "
-                "Send smaller batches, or raise the topic's max.message.bytes"
-            )
+        if runners_up is not None and not _is_empty(runners_up):
+            fields["runners_up"] = runners_up
+        self._queue(fields | {"key": key, "model": self._model, "pool": pool or self._pool} | notes)
 
-        size = len(payload) + _RECORD_OVERHEAD
-        producer = self._reserve(size)
-        try:
-            partition = place(producer, self._topic, record_key, self._partitioner)
-            delivery = producer.send(self._topic, payload, record_key, partition=partition)
-        except KafkaError as error:
-            self._producer_is_spent = True
-            self._settle(size)
-            raise ClusterError(f"cannot send to {self._topic!r}: {error}") from error
-        delivery.add_both(self._settle, size)
+    def review(self, decision: Decision | Mapping[str, Any], same: bool) -> None:
+        """Queue the verdict on an earlier pair: whether it truly was a match.
+
+        Args:
+            decision: What `Subscriber.decide` returned, the same as a dict, or a decisions topic's record.
+                It needs at least `key`, and `distance` or `similarity`.
+        """
+        pair = asdict(decision) if isinstance(decision, Decision) else decision
+        if not isinstance(pair, Mapping) or pair.get("key") is None:
+            raise InputError("a review needs the pair's decision, or a dict with its `key` and its score")
+        review = {name: pair.get(name) for name in ("distance", "similarity", "ts", "id", "index")}
+        # A pair that was looked at for another reason is no random sample, and must not support a bound.
+        review |= {"same": same, "chance": pair.get("chance") if pair.get("review", True) else None}
+        stream = {"key": pair["key"], "model": pair.get("model", self._model)}
+        self._queue(stream | {"pool": pair.get("pool") or self._pool, "review": _present(review)})
 
     def flush(self) -> None:
         """Wait until Kafka has taken every queued event."""
@@ -136,6 +146,31 @@ class Sender:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _queue(self, fields: dict[str, Any]) -> None:
+        fields = _present(fields)
+        # Checked in binary form, because JSON would write a NaN as null.
+        event = events.decode(packed := events.encode(fields, binary=True))
+        for name in event.ignored:
+            raise InputError(f"`{name}` must be {_FORMS[name]}")
+        record_key = (event.pool or event.stream.key).encode()
+        payload = packed if self._binary else events.encode(fields)
+        if (length := len(payload) + len(record_key) + _FRAMING_BYTES) > self._largest_record:
+            raise InputError(
+                f"the event needs {length:,} bytes and {self._topic!r} takes {self._largest_record:,}. "
+                "Send smaller batches, or raise the topic's max.message.bytes"
+            )
+
+        size = len(payload) + _RECORD_OVERHEAD
+        producer = self._reserve(size)
+        try:
+            partition = place(producer, self._topic, record_key, self._partitioner)
+            delivery = producer.send(self._topic, payload, record_key, partition=partition)
+        except KafkaError as error:
+            self._producer_is_spent = True
+            self._settle(size)
+            raise ClusterError(f"cannot send to {self._topic!r}: {error}") from error
+        delivery.add_both(self._settle, size)
 
     def _connect(self) -> Producer:
         timeout_ms = math.ceil(self._timeout * 1000)
@@ -198,3 +233,15 @@ def _with_numpy_arrays(value: Any) -> Any:
     if isinstance(value, list | tuple) and len(value) == 2:
         return [np.asarray(side) if hasattr(side, "__array__") else side for side in value]
     return np.asarray(value) if hasattr(value, "__array__") else value
+
+
+def _is_empty(runners_up: Any) -> bool:
+    """A gallery of one item has none."""
+    try:
+        return np.size(runners_up) == 0
+    except ValueError:  # ragged
+        return False
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -2,45 +2,27 @@
 
 import logging
 import math
+import random
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Self
 
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import Cluster
+from streamthresh.kafka.decision import Basis, Decision
 from streamthresh.kafka.feed import Change, Feed
-from streamthresh.updates import MatchWhen, Status, Update, is_match
+from streamthresh.updates import MatchWhen, Update, is_match
 
 log = logging.getLogger(__name__)
 
-Basis = Literal["update", "fallback", "no_threshold", "other_model", "stale", "too_old"]
 _RETRY_SECONDS = 2.0
 _SILENCE_SECONDS = 5.0
 # From the first update in a topic that was made anew, the time for every instance to fill in its streams.
 _REFILL_SECONDS = 60.0
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    """A verdict and its grounds. It is true exactly when the pair matches.
-
-    `basis` says where `threshold` came from, or why there is none and so no match.
-    `status`, `seq` and `age` (seconds) describe the key's latest update, if it has one.
-    """
-
-    match: bool
-    basis: Basis
-    threshold: float | None
-    status: Status | None
-    seq: int | None
-    age: float | None
-
-    def __bool__(self) -> bool:
-        return self.match
 
 
 class Subscriber:
@@ -82,6 +64,7 @@ class Subscriber:
         self._max_age = math.inf if max_age is None else max_age
         self._fail_closed = fail_closed
         self._on_update = on_update
+        self._draw = random.Random().random  # its own, so that no caller's seed can repeat the picks
         # Only the background thread writes these, one atomic step at a time, so readers need no lock.
         self._latest: dict[str, Change] = {}
         self._keys_of_other_models: set[str] = set()
@@ -100,8 +83,22 @@ class Subscriber:
             self.close()
             raise
 
-    def decide(self, key: str, *, distance: float | None = None, similarity: float | None = None) -> Decision:
+    def decide(
+        self,
+        key: str,
+        *,
+        distance: float | None = None,
+        similarity: float | None = None,
+        pool: str | None = None,
+        id: Any = None,
+        ts: int | None = None,
+    ) -> Decision:
         """Judge one pair by its key's threshold. A tie is no match, nor is a score that is not finite.
+
+        Args:
+            pool: The key's pool, whose threshold serves until the key has an update of its own.
+            id: Names the pair in a review. A pair that is picked for one gets a random id otherwise.
+            ts: The pair's time in milliseconds since 1970, for a review. By default, now.
 
         Raises InputError if the key's threshold is for the other kind of score.
         """
@@ -114,15 +111,32 @@ class Subscriber:
             raise TypeError("give exactly one of distance and similarity")
 
         key = str(key)  # as in an event, where a key may be a number
-        change = self._latest.get(key)
-        update, age = (change.update, change.age) if change else (None, None)
+        change = self._latest.get(key) or (self._latest.get(pool) if pool else None)
+        update, age = (change.update, self._age(change)) if change else (None, None)
         if update and update.match_when != match_when:
             expected = "distance" if update.match_when == "below" else "similarity"
-            raise InputError(f"the threshold of {key!r} is for a {expected}")
+            raise InputError(f"the threshold of {update.key!r} is for a {expected}")
         basis, threshold = self._threshold(key, update, age)
-        match = math.isfinite(score) and is_match(score, threshold, match_when)
-        status, seq = (update.status, update.seq) if update else (None, None)
-        return Decision(match, basis, threshold, status, seq, age)
+        is_finite, plan = math.isfinite(score), update.review_plan if update else None
+        chance = plan.chance(score) if plan and is_finite else None
+        review = chance is not None and self._draw() < chance
+        return Decision(
+            match=is_finite and is_match(score, threshold, match_when),
+            basis=basis,
+            threshold=threshold,
+            status=update.status if update else None,
+            seq=update.seq if update else None,
+            age=age,
+            review=review,
+            chance=chance,
+            key=key,
+            model=self._model,
+            pool=pool or (update.pool if update else None),
+            distance=None if distance is None else float(distance),
+            similarity=None if similarity is None else float(similarity),
+            id=uuid.uuid4().hex if review and id is None else id,
+            ts=time.time_ns() // 1_000_000 if ts is None else ts,
+        )
 
     def latest(self, key: str) -> Update | None:
         """The key's latest update for this subscriber's model."""
@@ -151,12 +165,20 @@ class Subscriber:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _age(self, change: Change) -> float:
+        """A key that borrows publishes only changes, so each update of its pool confirms its threshold."""
+        update = change.update
+        lender = self._latest.get(update.pool) if update and update.pool and update.borrowed else None
+        return min(change.age, lender.age) if lender else change.age
+
     def _threshold(self, key: str, update: Update | None, age: float | None) -> tuple[Basis, float | None]:
         # Failing closed comes before the fallback, which is older than any update.
         if update and update.stale and self._fail_closed:
             return "stale", None
         if update and update.threshold is not None:
-            return ("too_old", None) if age and age > self._max_age else ("update", update.threshold)
+            if age and age > self._max_age:
+                return "too_old", None
+            return "update" if update.key == key else "pool", update.threshold
         if self._fallback is not None:
             return "fallback", self._fallback
         return "other_model" if not update and key in self._keys_of_other_models else "no_threshold", None
