@@ -1,12 +1,13 @@
 """`streamthresh pin`, `unpin`, `reset`, `forget` and `inspect`: orders to a running group."""
 
+import getpass
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamthresh.cli.kafka_options import kafka_options
-from streamthresh.cli.settings import Command
+from streamthresh.cli.settings import Command, decorated
 
 if TYPE_CHECKING:
     from streamthresh.kafka.cluster import Cluster
@@ -21,12 +22,27 @@ def _give(cluster: "Cluster", group: str, timeout: int, **fields: Any) -> None:
     click.echo(msgspec.json.encode(give_order(cluster, group, order, timeout)))
 
 
-def _order(name: str, help: str, example: str = "gate-7", *arguments: Callable[[Any], Any]) -> click.Command:
-    command: Any = kafka_options(_give)
+def _login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has none
+        return None
+
+
+def _order(name: str, help: str, example: str = "gate-7", *own: Callable[[Any], Any]) -> click.Command:
     options = [
         click.argument("key"),
-        *arguments,
+        *own,
         click.option("--model", metavar="ID", help="The stream's model, if it has one."),
+        click.option("--pool", metavar="NAME", help="The key's pool. A known key is found without it."),
+        click.option("--reason", metavar="TEXT", help="Why, for the record."),
+        click.option(
+            "--by",
+            metavar="NAME",
+            default=_login_name,
+            show_default="your login",
+            help="Who, for the record.",
+        ),
         click.option("--group", required=True, metavar="NAME", help="The daemons' group."),
         click.option(
             "--timeout",
@@ -37,10 +53,13 @@ def _order(name: str, help: str, example: str = "gate-7", *arguments: Callable[[
             help="How long to wait for the answer.",
         ),
     ]
-    for option in reversed(options):
-        command = option(command)
-    epilog = f"\b\nExample:\n  streamthresh {name} --bootstrap-servers localhost:9092 --group gates {example}"
-    return click.command(name, cls=Command, help=help, epilog=epilog)(command)
+    epilog = (
+        "KEY may be a pool's name.\n\n\b\nExample:\n"
+        f"  streamthresh {name} --bootstrap-servers localhost:9092 --group gates {example}"
+    )
+    return click.command(name, cls=Command, help=help, epilog=epilog)(
+        decorated(kafka_options(_give), options)
+    )
 
 
 pin = _order(
@@ -48,6 +67,12 @@ pin = _order(
     "Hold a stream at THRESHOLD until it is unpinned. Put -- before KEY if THRESHOLD is negative.",
     "gate-7 0.55",
     click.argument("threshold", type=float),
+    click.option("--create", is_flag=True, help="Also if the key has sent nothing yet."),
+    click.option(
+        "--match-when",
+        type=click.Choice(["below", "above"]),
+        help="With --create: below for distances, above for similarities.  [default: below]",
+    ),
 )
 unpin = _order("unpin", "Give a pinned stream back to the estimator.")
 reset = _order("reset", "Empty a stream's window. It keeps its threshold and its seq.")

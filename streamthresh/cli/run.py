@@ -8,14 +8,16 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamthresh.cli.decoding_options import DECODING_OPTIONS, take_decoder
 from streamthresh.cli.encoder_options import encoder_options
 from streamthresh.cli.estimator_options import estimator_options
 from streamthresh.cli.kafka_options import Callback, kafka_options, partitioner_option
-from streamthresh.cli.settings import Command
+from streamthresh.cli.settings import Command, decorated
 from streamthresh.errors import InputError
 from streamthresh.options import Settings
 
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 8.0
 _GARBAGE_SECONDS = 10.0
+_OVERRIDES_SECONDS = 10.0
 
 
 def _set_log_format(_: click.Context, __: click.Parameter, log_format: str) -> None:
@@ -64,7 +67,10 @@ def _number(
     help="Whether a dead letter holds the record, or only where it was and why it was refused.",
 )
 @click.option("--decisions-topic", metavar="TOPIC", help="Also publish each pair's verdict here.")
-@click.option("--repartition", is_flag=True, help="Take any record in any partition, and route it by key.")
+@click.option(
+    "--history-topic", metavar="TOPIC", help="Also keep every change of a threshold here, for ever."
+)
+@click.option("--repartition", is_flag=True, help="Take any record in any partition, and route it.")
 @partitioner_option
 @_number(
     "--replication-factor",
@@ -102,6 +108,7 @@ def _number(
     callback=_set_log_format,
     help="How logs look on standard error.",
 )
+@partial(decorated, options=DECODING_OPTIONS)
 @kafka_options
 @estimator_options
 @encoder_options
@@ -119,14 +126,15 @@ def run(
     from streamthresh.daemon import Daemon, DaemonConfig
     from streamthresh.daemon.server import serving
 
-    config = DaemonConfig(commit_interval=commit_interval_ms / 1000, **options)
+    decoder = take_decoder(options)
+    config = DaemonConfig(decoder=decoder, commit_interval=commit_interval_ms / 1000, **options)
     daemon = Daemon(cluster, config, settings, encoder, metrics_max_streams)
     # A commit takes the interpreter's lock from the busy loop dozens of times, and waits this long for each.
     sys.setswitchinterval(0.001)
     _collect_garbage_by_the_clock()
     registry = daemon.metrics.registry
     with serving(metrics_host, metrics_port, registry, daemon.health) if metrics_port else nullcontext():
-        sys.exit(_run_until_signalled(daemon))
+        sys.exit(_run_until_signalled(daemon, settings))
 
 
 def _collect_garbage_by_the_clock() -> None:
@@ -142,10 +150,12 @@ def _collect_garbage_by_the_clock() -> None:
     threading.Thread(target=keep_collecting, name="garbage", daemon=True).start()
 
 
-def _run_until_signalled(daemon: "Daemon") -> int:
+def _run_until_signalled(daemon: "Daemon", settings: Settings) -> int:
     """Returns the exit status. What ends the daemon goes to its log, in the log's format."""
+    from streamthresh.daemon.unmatched import UnmatchedOverrides
     from streamthresh.kafka.cluster import ClusterError
 
+    unmatched, next_report = UnmatchedOverrides(settings), time.monotonic() + _OVERRIDES_SECONDS
     signalled: list[float] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: signalled.append(time.monotonic()))
@@ -153,6 +163,9 @@ def _run_until_signalled(daemon: "Daemon") -> int:
     try:
         while not signalled:
             daemon.wait(0.1)
+            if signalled or time.monotonic() > next_report:
+                unmatched.report(daemon.metrics.pipelines)
+                next_report = time.monotonic() + _OVERRIDES_SECONDS
         log.info("stopping")
         daemon.stop()
         if not daemon.wait(signalled[0] + _STOP_SECONDS - time.monotonic()) and daemon.health.committing:

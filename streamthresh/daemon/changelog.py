@@ -1,10 +1,15 @@
 """The changelog's records. Partition p holds the state of the streams that live in partition p.
 
-Format version 1. A record's key is the JSON array `[key, model, part]`:
+Format version 2. A record's key is the JSON array `[key, model, part]`:
 
-    [null, null, "checkpoint"]   a `Checkpoint` as JSON, in every transaction
-    [key, model, "seen"]         the idle clock's tick at the stream's last event, as JSON
-    [key, model, other]          a part of the stream's `Journal`
+    [null, null, "checkpoint"]    a `Checkpoint` as JSON, in every transaction
+    [key, model, "seen"]          the idle clock's tick at the stream's last event, as JSON
+    [key, model, "note away"]     the partition that holds the stream, and that stay's turn, as JSON
+    [key, model, "note waiting"]  the stream is here, and may not publish yet
+    [key, model, "note kept 7"]   its update with that `seq`, which is kept back, as JSON
+    [key, model, other]           a part of the stream's `Journal`
+
+Version 1 had no notes.
 """
 
 from collections import defaultdict
@@ -15,9 +20,12 @@ import msgspec
 from streamthresh.errors import InputError
 from streamthresh.updates import StreamId
 
-VERSION = 1
+VERSION = 2
 SEEN = "seen"
+NOTE = "note "
 CHECKPOINT_KEY = b'[null,null,"checkpoint"]'
+
+Change = tuple[bytes, bytes | None]
 
 _read_key = msgspec.json.Decoder(tuple[str, str | None, str]).decode
 
@@ -48,6 +56,7 @@ class Snapshot:
     checkpoint: Checkpoint | None = None
     parts: defaultdict[StreamId, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
     seen: dict[StreamId, int] = field(default_factory=dict)
+    notes: defaultdict[StreamId, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
 
     @classmethod
     def of(cls, values: dict[bytes, bytes]) -> "Snapshot":
@@ -64,7 +73,8 @@ class Snapshot:
                 if part == SEEN:
                     snapshot.seen[StreamId(key, model)] = msgspec.json.decode(values[record_key], type=int)
                 else:
-                    snapshot.parts[StreamId(key, model)][part] = values[record_key]
+                    of_streams = snapshot.notes if part.startswith(NOTE) else snapshot.parts
+                    of_streams[StreamId(key, model)][part] = values[record_key]
         except msgspec.DecodeError as error:
             raise InputError(f"it holds a record that streamthresh did not write: {error}") from None
         return snapshot

@@ -1,10 +1,11 @@
 """What a daemon reads and writes, and how patient it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamthresh.errors import InputError
 from streamthresh.kafka.group_topics import TOPIC_NAME, GroupTopics
 from streamthresh.kafka.partitioners import Partitioner
+from streamthresh.records.decoder import Decoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,9 +15,11 @@ class DaemonConfig:
     input_topic: str
     output_topic: str
     group: str
+    decoder: Decoder = field(default_factory=Decoder)
     dead_letter_topic: str | None = None
     dead_letter_payload: bool = True
     decisions_topic: str | None = None
+    history_topic: str | None = None
     repartition: bool = False
     partitioner: Partitioner = "murmur2"
     replication_factor: int | None = None
@@ -60,4 +63,6 @@ class DaemonConfig:
     def own_topics(self) -> list[str]:
         """The topics that are created where they are missing."""
         names = [self.output_topic, self.dead_letters, self.topics.changelog, self.topics.replies]
-        return names + self.sources[1:] + ([self.decisions_topic] if self.decisions_topic else [])
+        return (
+            names + self.sources[1:] + [name for name in (self.decisions_topic, self.history_topic) if name]
+        )

@@ -69,8 +69,8 @@ def read(record: ConsumerRecord, layout: Layout) -> Event | Refusal:
         event = read_record(record.key, record.value, record.timestamp, layout.keyed)
     except Refusal as refusal:
         return refusal
-    if layout.keyed and layout.home(event.key) != record.partition:
-        return _misplaced(str(event.key), record.partition, layout)
+    if layout.keyed and layout.home(name := event.pool or event.stream.key) != record.partition:
+        return _misplaced(name, record.partition, layout)
     return event
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streamthresh.events import Event
 from streamthresh.pipeline import Pipeline
+from streamthresh.threshold.stream import Stream
 from streamthresh.updates import StreamId
 
 
@@ -28,7 +29,7 @@ class LonePairs:
         if form is not None and self._accepted.get(stream_id) == form:
             stream = self._pipeline.streams[stream_id]
             if stream_id not in self._waiting:
-                self._waiting[stream_id] = stream.next_stop() - stream.pairs_seen - 1, []
+                self._waiting[stream_id] = _room(stream), []
             room, events = self._waiting[stream_id]
             if len(events) < room and (stream.state.metric != "cosine" or event.values.any(axis=-1).all()):
                 events.append(event)
@@ -51,6 +52,11 @@ class LonePairs:
     def release_all(self) -> None:
         for stream_id in list(self._waiting):
             self.release(stream_id)
+
+
+def _room(stream: Stream) -> int:
+    """A pool takes its keys' pairs in the order of their arrival, so none of those may wait."""
+    return 0 if stream.in_pool else stream.next_stop() - stream.pairs_seen - 1
 
 
 def _form(event: Event) -> Hashable:

@@ -40,6 +40,7 @@ class Metrics(Collector):
         ProcessCollector(registry=self.registry)
         self._work = {
             "records": self._counter("records", "Input records consumed, refused ones too."),
+            "filtered": self._counter("filtered", "Records that --filter dropped."),
             "pairs": self._counter("pairs", "Pairs counted."),
             "updates": self._counter("updates", "Updates published."),
             "refused": self._counter("refused", "Records sent to the dead-letter topic.", "cause"),

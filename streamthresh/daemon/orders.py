@@ -1,25 +1,73 @@
-"""What each of an operator's orders does to a stream."""
+"""What each of an operator's orders does."""
 
+from typing import Any
+
+import msgspec
+
+from streamthresh.daemon.directory import Directory
+from streamthresh.daemon.outbox import Message
+from streamthresh.daemon.publisher import Publisher
+from streamthresh.daemon.state import PartitionState
 from streamthresh.errors import InputError
-from streamthresh.kafka.orders import Order
+from streamthresh.kafka.orders import Order, Reply
 from streamthresh.threshold.stream import Stream
-from streamthresh.updates import StreamId, Update
 
 
-def find_stream(order: Order, streams: dict[StreamId, Stream]) -> Stream:
-    """Raises `InputError`, because an order for a misspelt key must not look as if it had worked."""
-    if stream := streams.get(order.stream):
-        return stream
-    models = sorted(
-        repr(other.model) if other.model else "none" for other in streams if other.key == order.key
+class Orders:
+    """For the partition that holds the order's stream, or would if it existed."""
+
+    def __init__(
+        self, replies: str, state: PartitionState, directory: Directory, publisher: Publisher
+    ) -> None:
+        self._replies, self._directory, self._publisher = replies, directory, publisher
+        self._pipeline, self._notes = state.pipeline, state.notes
+
+    def obey(self, order: Order, ts: int) -> None:
+        outbox = self._publisher.outbox
+        line = len(outbox.log_lines)  # the order comes before what it causes
+        try:
+            reply = Reply(id=order.id, result=self._carry_out(order, ts))
+            outbox.tally["orders", order.order] += 1
+        except InputError as error:
+            reply = Reply(id=order.id, error=str(error))
+        outbox.log_lines.insert(line, f"{_described(order)}: {reply.error or 'done'}")
+        outbox.put(Message(self._replies, msgspec.json.encode(reply), None, None, 0))
+
+    def _carry_out(self, order: Order, ts: int) -> Any:
+        stream = self._pipeline.streams.get(order.stream) or self._create(order)
+        if order.order == "inspect":
+            return stream.inspect()
+        if order.order == "forget":
+            self._directory.forget(stream.id, order)
+            return {"key": order.key, "model": order.model, "forgotten": True}
+        updates = self._pipeline.steer(stream, order.order, ts, order.threshold, order.by, order.reason)
+        for update in updates:
+            self._publisher.publish(update)
+        return updates[0]
+
+    def _create(self, order: Order) -> Stream:
+        """Only if it is asked to, because an order for a misspelt key must not look as if it had worked."""
+        pipeline = self._pipeline
+        if not order.create:
+            raise InputError(self._why_unknown(order))
+        if len(pipeline.streams) >= pipeline.max_streams:
+            raise InputError(f"the limit of {pipeline.max_streams:,} streams is reached")
+        pool = pipeline.settings.pool_of(order.stream) or order.pool
+        return pipeline.create(order.stream, order.match_when or "below", pool)
+
+    def _why_unknown(self, order: Order) -> str:
+        known = {*self._pipeline.streams, *self._notes.away}
+        models = sorted(repr(model) if model else "none" for key, model in known if key == order.key)
+        if models:
+            return f"name one of the models of {order.key!r} with --model; it has {', '.join(models[:20])}"
+        return f"no stream has the key {order.key!r}" + "; --create makes one" * (order.order == "pin")
+
+
+def _described(order: Order) -> str:
+    parts = (
+        f"order {order.order} for {order.stream.record_key!r}",
+        order.threshold is not None and f"at {order.threshold}",
+        order.by and f"by {order.by!r}",
+        order.reason and f"because {order.reason!r}",
     )
-    if not models:
-        raise InputError(f"no stream has the key {order.key!r}")
-    raise InputError(f"name one of the models of {order.key!r} with --model; it has {', '.join(models[:20])}")
-
-
-def steer(order: Order, stream: Stream, ts: int | None) -> Update:
-    """Carries out one of the orders that publish an update."""
-    if order.threshold is not None:
-        return stream.pin(order.threshold, ts)
-    return stream.unpin(ts) if order.order == "unpin" else stream.reset(ts)
+    return " ".join(part for part in parts if part)

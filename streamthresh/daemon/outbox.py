@@ -43,6 +43,7 @@ class Outbox:
     tally: Counter[tuple[str, ...]] = field(default_factory=Counter)
     payload_bytes: int = 0
     marks: list[TopicPartition] = field(default_factory=list)  # get a marker, even with no message
+    log_lines: list[str] = field(default_factory=list)  # logged once this is committed
 
     def put(self, message: Message) -> None:
         self.messages.append(message)
@@ -54,6 +55,7 @@ class Outbox:
 
     def merge(self, other: "Outbox") -> None:
         self.messages += other.messages
+        self.log_lines += other.log_lines
         self.offsets |= other.offsets
         self.tally.update(other.tally)
         self.payload_bytes += other.payload_bytes

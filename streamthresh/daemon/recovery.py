@@ -50,6 +50,12 @@ class Recovery:
 
     def __init__(self, cluster: Cluster, layout: Layout, settings: Settings) -> None:
         self.cluster, self.layout, self._config, self._settings = cluster, layout, layout.config, settings
+        if settings.assigns_pools and layout.keyed:
+            raise InputError(
+                f"an [[override]] assigns a pool, and {self._config.input_topic!r} has {layout.partitions} "
+                "partitions, so the pool's keys would not meet. Run with --repartition, or let the senders "
+                "name the pool"
+            )
         # Seconds without progress. An open transaction ends by its timeout and the broker's next sweep.
         self.patience = layout.config.longest_transaction + 30
         self._opened = ExitStack()
@@ -129,8 +135,6 @@ class Recovery:
         if checkpoint is not None and (checkpoint.streams or 0) > len(snapshot.parts):
             raise _StateLost(f"{(checkpoint.streams or 0) - len(snapshot.parts)} of {checkpoint.streams}")
         for stream_id in sorted(snapshot.parts, key=lambda stream_id: stream_id.record_key):
-            if self.layout.home(stream_id.key) != partition:
-                raise InputError(f"{stream_id.key!r} was stored under another --partitioner")
             try:
                 state.restore(stream_id, snapshot.parts.pop(stream_id))
             except InputError as error:
@@ -138,6 +142,8 @@ class Recovery:
                 if checkpoint is not None and self._was_moved(checkpoint):
                     raise _StateLost("some") from error
                 raise
+            if self.layout.home((state.pipeline.streams[stream_id].pool_id or stream_id).key) != partition:
+                raise InputError(f"{stream_id.key!r} was stored under another --partitioner")
             yield
         return state
 

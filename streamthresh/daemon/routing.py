@@ -1,7 +1,8 @@
-"""The repartition topic: events on their way from whoever read them to their key's partition.
+"""The repartition topic: events on their way from whoever read them to their pool's or their key's partition.
 
 A routed record is the input record itself, unless it had `inputs`: those travel as embeddings, or as
-distances where embeddings may not be stored. Its last header is a `Passport`.
+distances where embeddings may not be stored. A record that was mapped or decoded travels as its event.
+Its last header is a `Passport`.
 """
 
 import msgspec
@@ -13,7 +14,7 @@ from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import Event, encode
 from streamthresh.options import Metric
 from streamthresh.pipeline import Pipeline
-from streamthresh.records import read_record
+from streamthresh.records.decoder import Decoder
 
 VERSION = 1
 _HEADER = "streamthresh.passport"
@@ -32,34 +33,51 @@ class Passport(msgspec.Struct, array_like=True, gc=False):
 
 
 _read_passport = msgspec.json.Decoder(Passport).decode
+_read_record = Decoder().read_record
 
 
-def wrap(record: ConsumerRecord, event: Event, layout: Layout, pipeline: Pipeline) -> Message:
-    """Raises `Refusal` for an event that cannot be routed."""
+def route(record: ConsumerRecord, event: Event, layout: Layout, pipeline: Pipeline) -> Message | None:
+    """None for an event that has arrived. Raises `Refusal` for one that cannot be routed."""
+    home = layout.home(pipeline.pool_of(event) or event.stream.key)
+    if record.topic == layout.config.input_topic:
+        return _wrap(record, event, home, layout, pipeline)
+    if record.partition != home:  # it was routed under other overrides
+        return Message(record.topic, record.value, record.key, sendable(record.headers), home)
+    return None
+
+
+def _wrap(record: ConsumerRecord, event: Event, home: int, layout: Layout, pipeline: Pipeline) -> Message:
     passport = Passport(
         VERSION, record.topic, record.partition, record.offset, record.timestamp, event.metric
     )
     value = record.value
     if event.kind == "inputs":
         raise Refusal(Cause.NO_ENCODER, "an event with `inputs` needs --encoder")
-    if event.kind == "embeddings" and not pipeline.settings.for_stream(event.stream).cross_pairs:
+    if event.kind == "embeddings" and not _keeps_embeddings(event, pipeline):
         passport.dimension = event.values.shape[-1]
         event = msgspec.structs.replace(event, kind="distance", values=pipeline.scores(event))
-    if passport.metric or passport.dimension:
+    if passport.metric or passport.dimension or layout.config.decoder.translates(value):
         value = encode(msgspec.structs.replace(event, same=None).to_fields(), binary=True)
     topic = layout.config.topics.repartition
     headers = [*sendable(record.headers), (_HEADER, msgspec.json.encode(passport))]
-    message = Message(topic, value, record.key, headers, layout.home(event.stream.key))
+    message = Message(topic, value, record.key, headers, home)
     if message.size > (limit := layout.largest_message(topic)):
         raise Refusal(Cause.TOO_LARGE, f"the event takes {message.size:,} bytes; {topic!r} allows {limit:,}")
     return message
+
+
+def _keeps_embeddings(event: Event, pipeline: Pipeline) -> bool:
+    try:
+        return pipeline.settings.for_stream(event.stream, pipeline.pool_of(event)).cross_pairs
+    except InputError as error:  # the key's overrides clash with this pool's
+        raise Refusal(Cause.INVALID, str(error)) from None
 
 
 def unwrap(record: ConsumerRecord) -> Event:
     passport = passport_of(record)
     if passport is None:
         raise Refusal(Cause.INVALID, "only the daemon may write to its repartition topic")
-    event = read_record(record.key, record.value, passport.timestamp, keyed=False)
+    event = _read_record(record.key, record.value, passport.timestamp, keyed=False)
     event.metric, event.dimension = passport.metric, passport.dimension
     return event
 

@@ -13,17 +13,20 @@ import msgspec
 from kafka.consumer.fetcher import ConsumerRecord
 from msgspec import Meta
 
+from streamthresh.events import MAX_NAME_LENGTH
+
 _MAX_BYTES = 1024
 
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
 class Single(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """An event that needs no check but those of its key and model."""
+    """An event that needs no check but those of its key, model and pool."""
 
     score: _Finite
     key: str | None = None
     model: str | None = None
+    pool: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | None = None
     ts: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
     id: str | int | None = None
     subject: str | int | None = None

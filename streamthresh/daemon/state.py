@@ -1,26 +1,27 @@
 """One partition's streams, and what the changelog does not know about them yet."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from streamthresh.daemon import changelog
-from streamthresh.daemon.changelog import SEEN, Checkpoint, Snapshot, part_key
+from streamthresh.daemon.changelog import SEEN, Change, Checkpoint, Snapshot, part_key
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.daemon.idle import IdleClock
+from streamthresh.daemon.notes import Notes
 from streamthresh.options import Settings
 from streamthresh.pipeline import Pipeline
 from streamthresh.threshold.journal import Journal
 from streamthresh.updates import Reason, StreamId
-
-Change = tuple[bytes, bytes | None]
 
 
 class PartitionState:
     def __init__(self, snapshot: Snapshot, settings: Settings, config: DaemonConfig) -> None:
         """Has no streams until each has been given to `restore`."""
         self.pipeline = Pipeline(settings, config.max_streams)
+        self.notes = Notes(snapshot.notes)
+        self.stored_topic_ids = snapshot.checkpoint.topic_ids if snapshot.checkpoint else {}
         self._journals: dict[StreamId, Journal] = {}
         self._backlog: list[Change] = []
         self._unwritten: set[StreamId] = set()  # the streams that a lost changelog still lacks
@@ -40,24 +41,23 @@ class PartitionState:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._backlog or self.pipeline.touched or self._unwritten)
+        return bool(self._backlog or self.notes.changes or self.pipeline.touched or self._unwritten)
 
-    def expire_idle(self, sender: StreamId, timestamp: int) -> list[StreamId]:
-        """Comes before a record of `sender` is counted. Returns the streams that the caller must forget."""
+    def expire_idle(self, senders: Sequence[StreamId], timestamp: int) -> list[StreamId]:
+        """Comes before a record of a key and its pool is counted. Returns the streams to forget."""
         if self.idle is None:
             return []
         streams, is_first = self.pipeline.streams, self.idle.now is None
         idle = []
         if self.idle.advance(timestamp):
             idle = self.idle.sweep(streams if is_first or self._forgets_idle else ())
-        if self.idle.is_back_from_idling(sender, timestamp):
-            idle.append(sender)
+        idle += [sender for sender in senders if self.idle.is_back_from_idling(sender, timestamp)]
         for stream_id in idle:
             streams[stream_id].expire()
             self.pipeline.touched.add(stream_id)
         if not self._forgets_idle:
             return []
-        return [stream_id for stream_id in idle if stream_id != sender and not self._is_pinned(stream_id)]
+        return [each for each in idle if each not in senders and not self._is_pinned(each)]
 
     def forget(self, stream_id: StreamId) -> None:
         stream = self.pipeline.streams.remove(stream_id)
@@ -71,6 +71,7 @@ class PartitionState:
     def write_again(self) -> None:
         """For a changelog that was lost: the next calls of `changes` give every stream whole."""
         self._backlog = [(key, None) for key, value in self._backlog if value is None]
+        self.notes.changes += self.notes.whole()
         self._unwritten = set(self.pipeline.streams)
 
     def new_pairs(self) -> int:
@@ -86,6 +87,8 @@ class PartitionState:
         """The changelog records since the last call, and about `rewrite_bytes` of streams written again."""
         yield from self._backlog
         self._backlog.clear()
+        yield from self.notes.changes
+        self.notes.changes.clear()
         for stream_id in self.pipeline.touched - self._unwritten:
             yield from self._journal_changes(stream_id)
         self.pipeline.touched.clear()

@@ -6,32 +6,28 @@ Invariant: the outbox that is in flight and the current one together describe ex
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
-from streamthresh.daemon import changelog, routing
-from streamthresh.daemon.dead_letters import dead_letter
-from streamthresh.daemon.decisions import decisions, pair_ids
-from streamthresh.daemon.intake import read
-from streamthresh.daemon.lone_pairs import LonePairs
-from streamthresh.daemon.orders import find_stream, steer
+from streamthresh.daemon import changelog
+from streamthresh.daemon.counting import Counting
+from streamthresh.daemon.letters import ForwardedEvent, ForwardedOrder, read_control
+from streamthresh.daemon.orders import Orders
 from streamthresh.daemon.outbox import Claim, Message, Outbox
+from streamthresh.daemon.publisher import Publisher
 from streamthresh.daemon.singles import Single
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.topics import Layout
-from streamthresh.errors import InputError, Refusal
-from streamthresh.events import Event
-from streamthresh.kafka.orders import Order, Reply
-from streamthresh.records import NO_TIMESTAMP
-from streamthresh.threshold.stream import Stream
-from streamthresh.updates import StreamId, Update
+from streamthresh.errors import Refusal
+from streamthresh.events import Event, decode
+from streamthresh.kafka.orders import Order
 
 log = logging.getLogger(__name__)
+
+_NEW_TOPIC = "new"  # in place of the id of a topic that has had nothing from this partition
 
 
 class Task:
@@ -43,72 +39,54 @@ class Task:
         self.offsets = offsets
         self.committed: Mapping[TopicPartition, Claim | None] = {}  # the group's offsets, as last known
         self.topic_ids = dict(layout.topic_ids)  # of the topics that the offsets, state and updates are in
-        self.outbox = Outbox()
+        if (history := layout.config.history_topic) and history in self.topic_ids:
+            self.topic_ids[history] = state.stored_topic_ids.get(history, _NEW_TOPIC)
         self._drained_offsets: dict[TopicPartition, int] | None = dict(offsets)
         self._in_flight: Outbox | None = None
         self._layout = layout
         self._config = layout.config
-        self._refused = 0
         self.only_counts = not (self._config.repartition or self._config.decisions_topic or state.idle)
-        self._lone_pairs = LonePairs(state.pipeline)
-        self._streams_of_singles: defaultdict[type[Single], dict[Hashable, Stream]] = defaultdict(dict)
+        self._publisher = Publisher(layout, state)
+        self._counting = Counting(partition, layout, state, self._publisher)
+        self._directory = self._counting.directory
+        self._orders = Orders(self._config.topics.replies, state, self._directory, self._publisher)
+        self._directory.bid_again()
+
+    @property
+    def outbox(self) -> Outbox:
+        return self._publisher.outbox
 
     @property
     def has_changes(self) -> bool:
-        return self.offsets != self._drained_offsets or self.state.has_changes
+        return self.offsets != self._drained_offsets or self.state.has_changes or bool(self.outbox.messages)
 
     def insist_on_commit(self) -> None:
         self._drained_offsets = None
 
     def take_events(self, records: Sequence[ConsumerRecord], events: Sequence[Event | Refusal]) -> None:
         for record, event in zip(records, events, strict=True):
-            self._take(record, event)
+            self._counting.take(record, event)
         self._move_past(records)
 
     def take_singles(self, records: Sequence[ConsumerRecord], singles: Sequence[Single]) -> None:
         """Does what `take_events` would. Only for a task that `only_counts`."""
-        self._lone_pairs.release_all()
-        pipeline, keyed = self.state.pipeline, self._layout.keyed
-        known, touch = self._streams_of_singles[type(singles[0])], pipeline.touched.add
-        for record, single in zip(records, singles, strict=True):
-            # All that decides whether a single is accepted, and by which stream.
-            address = (record.key if keyed or not single.key else None, single.key, single.model)
-            if (stream := known.get(address)) is None:
-                if accepted := self._take(record, read(record, self._layout)):
-                    known[address] = pipeline.streams[accepted.stream]
-                continue
-            touch(stream.id)
-            ts = record.timestamp if single.ts is None and record.timestamp != NO_TIMESTAMP else single.ts
-            try:
-                for update in stream.add_one(single.score, ts):
-                    self._publish(update)
-            except Refusal as refusal:
-                self._refuse(record, refusal)
+        self._counting.take_singles(records, singles)
         self._move_past(records)
 
     def take_orders(self, records: Sequence[ConsumerRecord]) -> None:
-        self._lone_pairs.release_all()
+        """Takes the control topic's records: operators' orders, and other partitions' letters."""
         for record in records:
+            self._counting.settle()
             try:
-                order = Order.from_json(record.value)
+                self._take_control(record)
             except Refusal as refusal:
-                self._refuse(record, refusal)
-                continue
-            if self._layout.home(order.key) == self.partition:
-                try:
-                    reply = Reply(id=order.id, result=self._obey(order, record.timestamp))
-                except InputError as error:
-                    reply = Reply(id=order.id, error=str(error))
-                log.info("order %s for %r: %s", order.order, order.stream.record_key, reply.error or "done")
-                self.outbox.put(
-                    Message(self._config.topics.replies, msgspec.json.encode(reply), None, None, 0)
-                )
+                self._publisher.refuse(record, refusal)
         self._move_past(records)
 
     def drain(self, stamp: str = "", rewrite_bytes: float = math.inf) -> Outbox:
         """Everything since the last call: outputs, then state, then the offsets that they belong to."""
-        self._lone_pairs.release_all()
-        outbox, self.outbox = self.outbox, Outbox()
+        self._counting.settle()
+        outbox, self._publisher.outbox = self.outbox, Outbox()
         outbox.tally["pairs",] += self.state.new_pairs()
         offsets = {source.topic: offset for source, offset in self.offsets.items()}
         checkpoint = self.state.checkpoint(offsets, self.topic_ids)
@@ -127,6 +105,8 @@ class Task:
     def confirm(self) -> None:
         """The outbox that was in flight has committed."""
         if self._in_flight is not None:
+            for line in self._in_flight.log_lines:
+                log.info("%s", line)
             self.committed, self._in_flight = self._in_flight.offsets, None
 
     def reconcile(self, committed: Mapping[TopicPartition, Claim | None]) -> bool:
@@ -139,7 +119,7 @@ class Task:
 
         if self._in_flight is not None and not are(self._in_flight.offsets):
             self._in_flight.merge(self.outbox)
-            self.outbox, self._in_flight = self._in_flight, None
+            self._publisher.outbox, self._in_flight = self._in_flight, None
             self.insist_on_commit()
         self.confirm()
         is_valid, self.committed = are(self.committed), {source: committed[source] for source in self.offsets}
@@ -156,10 +136,11 @@ class Task:
             self.state.write_again()
         if self._is_lost(topic := self._config.output_topic):
             log.warning("%r is new, so partition %d publishes its last updates again", topic, self.partition)
-            waiting = {message.key for message in self.outbox.messages if message.topic == topic}
-            for stream in self.state.pipeline.streams.values():
-                if stream.latest is not None and stream.id.record_key.encode() not in waiting:
-                    self._publish(stream.latest)
+            self._publisher.publish_again(topic)
+        if (history := self._config.history_topic) and self._is_lost(history):
+            self._publisher.publish_again(history)
+        if self._is_lost(self._config.topics.control):
+            self._directory.bid_again()
         if self.topic_ids != self._layout.topic_ids:
             self.topic_ids = dict(self._layout.topic_ids)
             self.insist_on_commit()
@@ -167,78 +148,25 @@ class Task:
     def _is_lost(self, topic: str) -> bool:
         return topic in self.topic_ids and self.topic_ids[topic] != self._layout.topic_ids[topic]
 
-    def _take(self, record: ConsumerRecord, event: Event | Refusal) -> Event | None:
-        """Returns the event if it was accepted."""
-        if isinstance(event, Refusal):
-            self._refuse(record, event)
-            return None
-        try:
-            if self._config.repartition and record.topic == self._config.input_topic:
-                self.outbox.put(routing.wrap(record, event, self._layout, self.state.pipeline))
-            else:
-                self._count(record, event)
-        except Refusal as refusal:
-            self._refuse(record, refusal)
-            return None
-        return event
-
-    def _count(self, record: ConsumerRecord, event: Event) -> None:
-        may_wait = not (self.state.idle or self._config.decisions_topic)
-        if may_wait and self._lone_pairs.hold(event):
-            return
-        for stream_id in self.state.expire_idle(event.stream, record.timestamp):
-            self._forget(stream_id)
-        if (topic := self._config.decisions_topic) and not event.reference:
-            ids = pair_ids(event)
-            judged = self.state.pipeline.judge(event)
-            for message in decisions(topic, event, ids, judged):
-                self.outbox.put(message)
-            updates = judged.updates
+    def _take_control(self, record: ConsumerRecord) -> None:
+        letter = read_control(record)
+        if isinstance(letter, Order):
+            if not self._directory.is_directory_of(letter.stream):
+                return
+            letter = ForwardedOrder(letter.stream, letter, record.timestamp)
+        if isinstance(letter, ForwardedOrder):
+            if self._directory.arrives(letter):
+                self._orders.obey(letter.order, letter.ts)
+        elif isinstance(letter, ForwardedEvent):
+            if self._directory.arrives(letter):
+                self._counting.add(decode(letter.event))
         else:
-            updates = self.state.pipeline.add(event)
-        for update in updates:
-            self._publish(update)
-        self._lone_pairs.note_accepted(event)
-        if self.state.idle:
-            self.state.idle.notice(event.stream, record.timestamp)
-
-    def _obey(self, order: Order, ts: int) -> Any:
-        stream = find_stream(order, self.state.pipeline.streams)
-        self.outbox.tally["orders", order.order] += 1
-        if order.order == "inspect":
-            return stream.inspect()
-        if order.order == "forget":
-            self._forget(stream.id)
-            return {"key": order.key, "model": order.model, "forgotten": True}
-        update = steer(order, stream, ts)
-        self.state.pipeline.touched.add(stream.id)
-        self._publish(update)
-        return update
-
-    def _forget(self, stream_id: StreamId) -> None:
-        self.state.forget(stream_id)
-        self._lone_pairs.forget(stream_id)
-        self._streams_of_singles.clear()
-        self.outbox.put(Message(self._config.output_topic, None, stream_id.record_key.encode()))
-
-    def _publish(self, update: Update) -> None:
-        self.outbox.put(
-            Message(self._config.output_topic, update.to_json(), update.stream.record_key.encode())
-        )
-        self.outbox.tally["updates",] += 1
-
-    def _refuse(self, record: ConsumerRecord, refusal: Refusal) -> None:
-        self.outbox.put(dead_letter(record, refusal, self._layout))
-        self.outbox.tally["refused", refusal.cause] += 1
-        self._refused += 1
-        if self._refused.bit_count() == 1:  # the 1st, 2nd, 4th and so on, so that a flood cannot fill the log
-            where = f"{record.topic}[{record.partition}]@{record.offset}"
-            log.warning(
-                "refused %s (%d so far): %s: %.300r", where, self._refused, refusal.cause, str(refusal)
-            )
+            self._directory.take(letter, record)
 
     def _move_past(self, records: Sequence[ConsumerRecord]) -> None:
+        """A run's filtered records may come apart from the rest, and after them."""
         last = records[-1]
-        self.offsets[TopicPartition(last.topic, last.partition)] = last.offset + 1
+        source = TopicPartition(last.topic, last.partition)
+        self.offsets[source] = max(self.offsets.get(source, 0), last.offset + 1)
         if last.topic == self._config.input_topic:
             self.outbox.tally["records",] += len(records)

@@ -15,6 +15,7 @@ from streamthresh.errors import InputError
 from streamthresh.events import MAX_RECORD_BYTES
 from streamthresh.kafka.cluster import Cluster, ClusterError, TopicRefused, Unreachable
 from streamthresh.kafka.partitioners import partition_of
+from streamthresh.records.decoder import Notices
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class Layout:
         # Whether senders must put each record in its key's partition.
         self.keyed = partitions > 1 and not config.repartition
         self.message_limits = message_limits
+        self.notices = Notices(config.input_topic)
         self.topic_ids: dict[str, str | None] = {}
         self.losses = 0  # deleted topics that the metrics have yet to count
         self.created: set[str] = set()  # by this instance
@@ -69,7 +71,7 @@ class Layout:
         self.home = lru_cache(maxsize=1 << 17)(self._home)
 
     def _home(self, key: str) -> int:
-        """The one partition that holds this key's streams."""
+        """The partition of this pool, or of this key while it is in none."""
         return partition_of(key.encode(), self.partitions, self.config.partitioner)
 
     def largest_message(self, topic: str) -> int:
@@ -139,12 +141,13 @@ def prepare_topics(cluster: Cluster, config: DaemonConfig, layout: Layout | None
 
 def _wanted(config: DaemonConfig) -> dict[str, dict[str, object]]:
     names = config.topics
-    settings = {
+    settings: dict[str | None, dict[str, object]] = {
         names.changelog: _COMPACTED | _SMALL_SEGMENTS,
         names.repartition: _kept_for(1) | _LARGE,
         names.replies: _kept_for(1),
         config.output_topic: _COMPACTED,
         config.dead_letters: _kept_for(7) | _LARGE,
+        config.history_topic: {"cleanup.policy": "delete", "retention.ms": -1},
     }
     return {name: settings.get(name, _kept_for(7)) for name in config.own_topics}
 

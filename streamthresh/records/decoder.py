@@ -65,14 +65,13 @@ class Decoder:
         """Raises `Refusal`. `keyed` says that the record's key chose among several partitions."""
         name = self._key_name(key, value) if key else None
         event = self.read(value, name, None if timestamp == NO_TIMESTAMP else timestamp)
-        if keyed and (name is None or event.key != name):
-            problem = (
-                "has no text key" if name is None else f"has the key {name!r} and its event {event.key!r}"
-            )
+        if keyed and (name is None or name != (event.pool or event.key)):
+            wanted = f"is in the pool {event.pool!r}" if event.pool else f"has the key {event.key!r}"
+            problem = "has no text key" if name is None else f"has the key {name!r} and its event {wanted}"
             raise Refusal(
                 Cause.WRONG_KEY,
-                f"the record {problem}. On a topic of several partitions a record needs its event's key, "
-                "unless the daemon runs with --repartition",
+                f"the record {problem}. On a topic of several partitions a record's key must be its event's "
+                "pool, or else its event's key, unless the daemon runs with --repartition",
             )
         if key and event.key is None:
             raise Refusal(Cause.WRONG_KEY, "the record's key is not UTF-8 text, and its event has no `key`")

@@ -161,7 +161,7 @@ def test_the_changelog_of_format_version_1_is_read():
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        (CHECKPOINT_KEY, b'{"version": 2}', "format version 2"),
+        (CHECKPOINT_KEY, b'{"version": 3}', "format version 3"),
         (b"gate", b"{}", "streamthresh did not write"),
         (b"\xff", b"{}", "streamthresh did not write"),
         (b'["gate",null,"d0"]', np.ones(9).tobytes(), "is damaged"),
