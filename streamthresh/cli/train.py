@@ -1,5 +1,6 @@
 """`streamthresh train`: a siamese encoder from labelled data."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -9,16 +10,21 @@ from typing import Any, get_args
 import click
 import msgspec
 
+from streamthresh.cli.encoder_options import device_option
 from streamthresh.cli.file_options import encoding_option
 from streamthresh.cli.settings import Command
 from streamthresh.encoder.recipe import DEFAULT_MARGINS, Loss, Recipe, TrainedMetric
+
+log = logging.getLogger(__name__)
 
 _EXAMPLES = """\b
 Examples:
   streamthresh train digits.npz --out encoder
   streamthresh train faces/ --out encoder --flip --input-shape 64x64 --steps 5000
-  streamthresh train pairs.jsonl --out encoder --loss contrastive"""
+  streamthresh train pairs.jsonl --out encoder --loss contrastive
+  streamthresh train cars/ --out encoder --backbone hf://facebook/dinov2-small --input-shape 112x112"""
 
+_HEAD_CHOICES = {"metric", "dimension", "held_out", "seed"}
 _POSITIVE = click.FloatRange(0, min_open=True)
 _MARGINS = ", ".join(f"{margin} for {loss}" for loss, margin in DEFAULT_MARGINS.items())
 
@@ -50,6 +56,11 @@ def _recipe_option(flag: str, kind: Any, help: str) -> Callable[..., Any]:
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     help="The folder to save the encoder in.",
 )
+@click.option(
+    "--backbone",
+    metavar="MODEL",
+    help="Fit only a head, on this frozen model: hf://OWNER/NAME, its folder, or a file *.onnx.",
+)
 @_recipe_option("--loss", click.Choice(get_args(Loss)), "The triplet loss uses anchor swap.")
 @_recipe_option("--metric", click.Choice(get_args(TrainedMetric)), "The distance between embeddings.")
 @_recipe_option("--normalize/--no-normalize", None, "Scale embeddings to unit length.")
@@ -65,23 +76,33 @@ def _recipe_option(flag: str, kind: Any, help: str) -> Callable[..., Any]:
 @_recipe_option("--seed", click.IntRange(0), "Of the split, the first weights and the batches.")
 @click.option("--input-shape", metavar="HxW[xC]", callback=_shape, help="What to resize images to.")
 @encoding_option
-@click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "gpu", "tpu"]),
-    default="auto",
-    show_default=True,
-    help="Where to train.",
-)
+@device_option
 def train(
-    data: Path, out: Path, input_shape: tuple[int, ...] | None, encoding: str, device: str, **choices: Any
+    data: Path,
+    out: Path,
+    backbone: str | None,
+    input_shape: tuple[int, ...] | None,
+    encoding: str,
+    device: str,
+    **choices: Any,
 ) -> None:
     """Train an encoder on DATA, and print its id and its error on held-out data as JSON.
 
     DATA is an .npz with x_train and y_train, a folder of images with a sub-folder per identity,
     or a file of events with inputs and same.
     """
-    from streamthresh.encoder.job import train_and_save
-    from streamthresh.encoder.sources import read_examples
+    recipe = Recipe(**choices)
+    if backbone is None:
+        from streamthresh.encoder.job import train_and_save
+        from streamthresh.encoder.sources import read_examples
 
-    trained = train_and_save(read_examples(data, input_shape, encoding), Recipe(**choices), out, device)
+        trained = train_and_save(read_examples(data, input_shape, encoding), recipe, out, device)
+    else:
+        from streamthresh.encoder.head_job import train_head_and_save
+
+        for name in sorted(choices.keys() - _HEAD_CHOICES):
+            if choices[name] != getattr(Recipe(), name):
+                flag = "--" + name.replace("_", "-")
+                log.warning("%s has no effect with --backbone, whose head is solved for directly", flag)
+        trained = train_head_and_save(data, encoding, backbone, input_shape, recipe, out, device)
     click.echo(msgspec.json.encode(trained))

@@ -65,7 +65,7 @@ def run_demo(*, seed: int, normalize: bool, cluster: Cluster | None, report: Pat
     rich.print(compare(traffic, np.concatenate([pipeline.scores(event) for event in events]), updates))
     rich.print(LEGEND if normalize else f"{LEGEND}\n{RAW_CAVEAT}")
     if report:
-        _write_report(events, traffic, settings, trained.margin, report)
+        _write_report(events, traffic, settings, recipe.loss_margin, report)
         log.info("Wrote %s", report)
 
 

@@ -5,26 +5,28 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamthresh.encoder.model import EncoderModel, from_factory, names_a_factory
+from streamthresh.encoder.model import EncoderModel
 
 if TYPE_CHECKING:
-    from streamthresh.embedding import PairEncoder
+    from streamthresh.encoder.parts import Precision
+    from streamthresh.encoder.runner import Runner
 
 __all__ = ["EncoderModel", "load_encoder"]
 
+DEFAULT_CACHE_MB = 64
+
 
 def load_encoder(
-    spec: str | Path, device: str = "auto", compilation_cache: Path | None = None
-) -> PairEncoder:
-    """The encoder in a folder that `train` wrote, or from `package.module:factory`, compiled and ready."""
-    from streamthresh.encoder.devices import find_devices, use_compilation_cache
+    spec: str | Path,
+    device: str = "auto",
+    compilation_cache: Path | None = None,
+    *,
+    precision: Precision = "float32",
+    cache_mb: int = DEFAULT_CACHE_MB,
+) -> Runner:
+    """The encoder that `--encoder` would name by `spec`, compiled and ready."""
+    from streamthresh.encoder.loading import open_encoder
+    from streamthresh.encoder.parts import Runtime
     from streamthresh.encoder.runner import Runner
 
-    devices = find_devices(device)
-    if compilation_cache is not None:
-        use_compilation_cache(compilation_cache)
-    if names_a_factory(str(spec)):
-        return Runner(from_factory(str(spec)), devices)
-    from streamthresh.encoder.storage import load
-
-    return Runner(load(Path(spec)), devices)
+    return Runner(open_encoder(str(spec), Runtime(device, precision, compilation_cache)), cache_mb << 20)

@@ -13,6 +13,8 @@ _EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
 
 def find_devices(kind: str) -> list[jax.Device]:
     """All local devices of a kind. For `auto` that is the best kind that JAX finds."""
+    if kind == "cpu":  # JAX starts all its platforms together, and a GPU's takes most of its memory.
+        jax.config.update("jax_platforms", "cpu")
     try:
         return list(jax.local_devices(backend=None if kind == "auto" else kind))
     except RuntimeError as error:

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from streamthresh.encoder.images import open_image, takes_images, to_array
+from streamthresh.encoder.images import Frame, from_array, open_image, takes_images, to_array
+from streamthresh.encoder.parts import Form
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import MAX_NESTING
 
@@ -20,15 +21,44 @@ MAX_EVENT_PIXELS = 1 << 26
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def read_pairs(sides: Any, input_shape: tuple[int, ...]) -> np.ndarray:
-    """The two sides as an array (2, N, *input_shape): uint8 for images and byte values, else float32."""
+class ArrayReader:
+    """A `Reader` of arrays and image files. Images of another `input_shape` are resized to the frame."""
+
+    texts_cut = 0
+
+    def __init__(self, frame: Frame, input_shape: tuple[int, ...] | None = None) -> None:
+        self.frame, self.input_shape = frame, input_shape or frame.shape
+        self._resizes = self.input_shape != frame.shape
+        types = [np.uint8] if self._resizes else [np.uint8, np.float32]
+        self.forms = [Form(frame.shape, np.dtype(dtype)) for dtype in types]
+
+    def __str__(self) -> str:
+        return f"input shape {self.input_shape}"
+
+    def read(self, sides: Any) -> np.ndarray:
+        if not self._resizes:
+            return read_pairs(sides, self.frame)
+        pairs = read_pairs(sides, Frame(self.input_shape))
+        _check_pixels(2 * pairs.shape[1] * math.prod(self.frame.shape[:2]))
+        return np.stack([self.prepare(side) for side in pairs])
+
+    def prepare(self, items: np.ndarray) -> np.ndarray:
+        return (
+            np.stack([to_array(from_array(item), self.frame) for item in items]) if self._resizes else items
+        )
+
+
+def read_pairs(sides: Any, frame: Frame | tuple[int, ...]) -> np.ndarray:
+    """The two sides as an array (2, N, *shape): uint8 for images and byte values, else float32."""
+    frame = frame if isinstance(frame, Frame) else Frame(frame)
+    input_shape = frame.shape
     if isinstance(sides, np.ndarray):
         return as_items(sides).reshape(2, _count(sides.shape[1:], input_shape), *input_shape)
     left, right = (_items(side, input_shape) for side in sides)
     if len(left) != len(right):
         raise Refusal(Cause.WRONG_SHAPE, f"one side has {len(left)} items and the other {len(right)}")
     if isinstance(left, list) or isinstance(right, list):
-        return np.stack(_decoded([*left, *right], input_shape)).reshape(2, -1, *input_shape)
+        return np.stack(_decoded([*left, *right], frame)).reshape(2, -1, *input_shape)
     return np.stack([left, right])
 
 
@@ -99,7 +129,8 @@ def as_items(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float32, copy=False)
 
 
-def _decoded(items: Sequence[Any], input_shape: tuple[int, ...]) -> list[np.ndarray]:
+def _decoded(items: Sequence[Any], frame: Frame) -> list[np.ndarray]:
+    input_shape = frame.shape
     if any(map(is_image, items)) and not takes_images(input_shape):
         raise Refusal(
             Cause.WRONG_SHAPE, f"the encoder takes numbers of shape {input_shape}, not images or text"
@@ -110,11 +141,14 @@ def _decoded(items: Sequence[Any], input_shape: tuple[int, ...]) -> list[np.ndar
         )
     opened = [open_image(item) if is_image(item) else _one_array(item, input_shape) for item in items]
     images = [item for item in opened if isinstance(item, Image.Image)]
-    pixels = sum(max(image.width * image.height, math.prod(input_shape[:2])) for image in images)
+    _check_pixels(sum(max(image.width * image.height, math.prod(input_shape[:2])) for image in images))
+    return [to_array(item, frame) if isinstance(item, Image.Image) else item for item in opened]
+
+
+def _check_pixels(pixels: int) -> None:
     if pixels > MAX_EVENT_PIXELS:
         message = f"the event's images have {pixels:,} pixels; the limit is {MAX_EVENT_PIXELS:,}"
         raise Refusal(Cause.TOO_LARGE, message)
-    return [to_array(item, input_shape) if isinstance(item, Image.Image) else item for item in opened]
 
 
 def _one_array(item: Any, input_shape: tuple[int, ...]) -> np.ndarray:

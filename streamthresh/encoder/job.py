@@ -3,6 +3,8 @@
 import logging
 import sys
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
@@ -16,32 +18,22 @@ from streamthresh.encoder import storage
 from streamthresh.encoder.devices import describe, find_devices
 from streamthresh.encoder.examples import Examples
 from streamthresh.encoder.images import takes_images
+from streamthresh.encoder.measuring import HeldOut, measure
 from streamthresh.encoder.network import Network, embed_all
 from streamthresh.encoder.recipe import Recipe
 from streamthresh.encoder.training import train
 from streamthresh.errors import InputError
-from streamthresh.evaluate.roc import Roc
-from streamthresh.threshold.metrics import distances
 
 log = logging.getLogger(__name__)
 
 LOGGED_LINES = 10
 
 
-class HeldOut(msgspec.Struct, frozen=True):
-    """How the encoder does on items that it did not train on, at their equal-error threshold."""
-
-    items: int
-    pairs: int
-    threshold: float
-    balanced_error: float
-
-
 class Trained(msgspec.Struct, frozen=True):
     model_id: str
-    input_shape: tuple[int, ...]
+    input_shape: tuple[int, ...] | None  # texts have none
     metric: str
-    margin: float
+    margin: float | None  # nor has a head, which no loss trains
     held_out: HeldOut
 
 
@@ -52,37 +44,44 @@ def train_and_save(examples: Examples, recipe: Recipe, folder: Path, device: str
     shape = examples.items.shape[1:]
     if takes_images(shape) and examples.items.max() <= 1:
         log.warning("No value is above 1. Send inputs on that scale, and no image files, which run to 255")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no training.
+    with writing_to(folder):
         log.info("Training on %s; input shape %s; on %s", training, shape, describe(devices))
         with jax.default_device(devices[0]):
             network = _train_with_progress(training, recipe)
-            measured = _measure(network, held_out, recipe, rng)
+            measured = measure(embed_all(network, held_out.items), held_out.pairs(rng), recipe.metric)
         saved = storage.save(network, recipe, folder)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write: {error.strerror}") from None
     return Trained(saved.model_id, shape, saved.metric, saved.margin, measured)
 
 
-def _train_with_progress(examples: Examples, recipe: Recipe) -> Network:
-    """A bar on a terminal; elsewhere, a few log lines."""
-    losses = deque[float](maxlen=50)
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no training.
+        yield
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write: {error.strerror}") from None
+
+
+@contextmanager
+def progress(steps: int) -> Iterator[Callable[[int, str], None]]:
+    """Gives the function that shows a step: in a bar on a terminal; elsewhere, in a few log lines."""
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Compiling", total=recipe.steps)
+        task = bar.add_task("Starting", total=steps)
 
-        def show(step: int, loss: float) -> None:
+        def show(step: int, note: str) -> None:
+            bar.update(task, completed=step, description=f"Training, {note}")
+            if bar.disable and step % max(steps // LOGGED_LINES, 1) == 0:
+                log.info("Step %d of %d, %s", step, steps, note)
+
+        yield show
+
+
+def _train_with_progress(examples: Examples, recipe: Recipe) -> Network:
+    losses = deque[float](maxlen=50)
+    with progress(recipe.steps) as show:
+
+        def on_step(step: int, loss: float) -> None:
             losses.append(loss)
-            bar.update(task, completed=step, description=f"Training, loss {fmean(losses):.3f}")
-            if bar.disable and step % max(recipe.steps // LOGGED_LINES, 1) == 0:
-                log.info("Step %d of %d, loss %.3f", step, recipe.steps, fmean(losses))
+            show(step, f"loss {fmean(losses):.3f}")
 
-        return train(examples, recipe, show)
-
-
-def _measure(network: Network, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> HeldOut:
-    rows, same = examples.pairs(rng)
-    left, right = embed_all(network, examples.items)[rows]
-    scores = distances(left, right, recipe.metric)
-    threshold = Roc(scores[same], scores[~same]).equal_error()
-    error = (np.mean(scores[same] >= threshold) + np.mean(scores[~same] < threshold)) / 2
-    return HeldOut(len(examples), len(same), threshold, float(error))
+        return train(examples, recipe, on_step)

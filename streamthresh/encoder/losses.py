@@ -6,7 +6,7 @@
 import jax
 import jax.numpy as jnp
 
-from streamthresh.encoder.network import unit_length
+from streamthresh.encoder.parts import unit_length
 from streamthresh.encoder.recipe import TrainedMetric
 
 

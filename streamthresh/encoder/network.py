@@ -9,6 +9,7 @@ import numpy as np
 from flax import nnx
 
 from streamthresh.encoder.description import Architecture, Layer, channels_of
+from streamthresh.encoder.parts import unit_length
 
 # Convolutions halve an image until its longer side is at most this, and a dense layer reads what is left.
 FINAL_SIDE = 4
@@ -101,10 +102,6 @@ def _tiles(images: jax.Array, side: int) -> jax.Array:
     rows, columns = whole.shape[1] // side, whole.shape[2] // side
     split = whole.reshape(count, rows, side, columns, side, channels)
     return split.swapaxes(2, 3).reshape(count, rows, columns, -1)
-
-
-def unit_length(vectors: jax.Array) -> jax.Array:
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)
 
 
 def plan_layers(input_shape: tuple[int, ...], width: int) -> tuple[Layer, ...]:

@@ -4,24 +4,22 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from streamthresh.encoder.description import FORMAT_VERSION, Description
+from streamthresh.encoder.description import (
+    DESCRIPTION_FILE,
+    WEIGHTS_FILE,
+    Description,
+    read_description,
+    write_description,
+)
 from streamthresh.encoder.examples import Array
 from streamthresh.encoder.model import EncoderModel
 from streamthresh.encoder.network import Network, blank_network
 from streamthresh.encoder.recipe import Recipe
 from streamthresh.errors import InputError
-
-DESCRIPTION_FILE = "encoder.json"
-WEIGHTS_FILE = "weights.safetensors"
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 def save(network: Network, recipe: Recipe, folder: Path) -> Description:
@@ -37,12 +35,14 @@ def save(network: Network, recipe: Recipe, folder: Path) -> Description:
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS_FILE).write_bytes(weights)
-    (folder / DESCRIPTION_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(description)) + b"\n")
+    write_description(description, folder)
     return description
 
 
 def load(folder: Path) -> EncoderModel:
-    description = _read_description(folder / DESCRIPTION_FILE)
+    description = read_description(folder)
+    if not isinstance(description, Description):
+        raise InputError(f"{folder} holds a head on a backbone, not a network of its own")
     network = blank_network(description.architecture)
     _fill(network, _read_weights(folder / WEIGHTS_FILE, description.model_id), folder / WEIGHTS_FILE)
     return EncoderModel(
@@ -52,21 +52,6 @@ def load(folder: Path) -> EncoderModel:
         model_id=description.model_id,
         margin=description.margin,
     )
-
-
-def _read_description(path: Path) -> Description:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        version = msgspec.json.decode(text, type=_Versioned).version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: format version {version} is newer than {FORMAT_VERSION}; upgrade streamthresh"
-            )
-        return msgspec.json.decode(text, type=Description)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; `streamthresh train` writes this file") from error
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _read_weights(path: Path, model_id: str) -> dict[str, Array]:

@@ -1,8 +1,10 @@
 import base64
 import io
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 SAVED_V1 = Path(__file__).parent / "saved-v1"
@@ -20,3 +22,36 @@ def image_text(pixels, format="PNG"):
 
 def random_bytes(*shape, seed=0):
     return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8)
+
+
+def embedded(encoder, items):
+    """The embeddings (N, E) of a list of items."""
+    return encoder.submit([encoder.read([items, items])])()[0]
+
+
+@contextmanager
+def compilations():
+    """A list of what JAX compiles meanwhile."""
+    import jax
+
+    seen = []
+
+    def listener(event, *_, **__):
+        if event.startswith("/jax/core/compile"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def from_hub(name, *files):
+    """The folder of a model's files. The test is skipped only if the hub cannot be reached."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=["config.json", *files]))
+    except errors.LocalEntryNotFoundError:
+        pytest.skip("the Hugging Face hub cannot be reached")

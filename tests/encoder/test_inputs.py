@@ -139,11 +139,12 @@ def test_an_encoder_of_vectors_refuses_images():
     [
         ([png_claiming(4097, 4096)], SHAPE),
         ([png_claiming(60_000, 60_000)], SHAPE),
+        ([png_claiming(1, 100_000)], SHAPE),
         ([png_claiming(4096, 4096)] * 3, SHAPE),
         ([image_bytes(A)] * 40, (999, 999)),
         ([image_bytes(A)] * (MAX_EVENT_IMAGES // 2 + 1), SHAPE),
     ],
-    ids=["one", "huge", "together", "enlarged", "many"],
+    ids=["one", "huge", "thin", "together", "enlarged", "many"],
 )
 def test_limits_are_checked_before_anything_is_decoded(monkeypatch, side, shape):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda image: pytest.fail("decoded"))

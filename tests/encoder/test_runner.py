@@ -9,19 +9,22 @@ import numpy as np
 import pytest
 
 from streamthresh.embedding import embed
-from streamthresh.encoder import EncoderModel, load_encoder, storage
+from streamthresh.encoder import load_encoder, storage
+from streamthresh.encoder.batches import plan_batches, sizes_for_small_network
+from streamthresh.encoder.jax_backend import JaxBackend
 from streamthresh.encoder.network import embed_all
-from streamthresh.encoder.runner import Runner, plan_batches
+from streamthresh.encoder.parts import Form, Runtime
 from streamthresh.errors import Cause, InputError
 from streamthresh.events import from_fields
-from tests.encoder.helpers import SAVED_V1, image_text, random_bytes
+from tests.encoder import tiny_models
+from tests.encoder.helpers import SAVED_V1, compilations, image_text, random_bytes
 
 PAIRS = random_bytes(2, 200, 8, 8)
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return load_encoder(SAVED_V1)
+    return load_encoder(SAVED_V1, cache_mb=0)
 
 
 @pytest.fixture(scope="module")
@@ -29,44 +32,33 @@ def expected():
     return embed_all(storage.load(SAVED_V1).embed, PAIRS.reshape(-1, 8, 8), 400).reshape(2, 200, -1)
 
 
-@pytest.fixture
-def compilations():
-    seen = []
-
-    def listener(event, *_, **__):
-        if event.startswith("/jax/core/compile"):
-            seen.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listener)
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(listener)
-
-
-def record_calls(runner, monkeypatch):
+def record_calls(backend, monkeypatch):
     """A list that gets each batch that is sent to the device, with its pending result."""
     calls = []
-    for key, executable in runner._executables.items():
+    for key, executable in backend._executables.items():
 
         def recorded(weights, batch, executable=executable):
             calls.append((batch, executable(weights, batch)))
             return calls[-1][1]
 
-        monkeypatch.setitem(runner._executables, key, recorded)
+        monkeypatch.setitem(backend._executables, key, recorded)
     return calls
 
 
-def test_no_size_or_type_changes_an_embedding_or_causes_a_compilation(encoder, expected, compilations):
-    for dtype in (np.uint8, np.float32, np.float64, np.float16, np.int64):
-        for count in (*range(20), 47, 48, 63, 64, 65, 129, 200):
-            embeddings = encoder.submit([PAIRS[:, :count].astype(dtype)])()
-            np.testing.assert_allclose(embeddings, expected[:, :count], atol=1e-4)
-    assert compilations == []
-    jax.jit(lambda x: x + 1)(1)
-    assert compilations, "the listener hears nothing"
+def test_no_size_or_type_changes_an_embedding_or_causes_a_compilation(encoder, expected):
+    with compilations() as seen:
+        for dtype in (np.uint8, np.float32, np.float64, np.float16, np.int64):
+            for count in (*range(1, 20), 47, 48, 63, 64, 65, 129, 200):
+                embeddings = encoder.submit([encoder.read(PAIRS[:, :count].astype(dtype))])()
+                np.testing.assert_allclose(embeddings, expected[:, :count], atol=1e-4)
+        assert encoder.submit([])().shape == expected[:, :0].shape
+        assert seen == []
+        jax.jit(lambda x: x + 1)(1)
+        assert seen, "the listener hears nothing"
 
 
 def test_bytes_reach_the_device_as_bytes_among_floats_and_refusals(encoder, expected, monkeypatch):
-    calls = record_calls(encoder, monkeypatch)
+    calls = record_calls(encoder.backend, monkeypatch)
     inputs = [
         PAIRS[:, :3],
         PAIRS[:, 3].astype(np.float32),
@@ -74,7 +66,7 @@ def test_bytes_reach_the_device_as_bytes_among_floats_and_refusals(encoder, expe
         [image_text(PAIRS[0, 4]), PAIRS[1, 4].tolist()],
     ]
     first, second, refusal, last = embed([from_fields({"inputs": sides}) for sides in inputs], encoder)()
-    assert [(batch.dtype.name, len(batch)) for batch, _ in calls] == [("uint8", 4), ("float32", 1)]
+    assert [(batch.dtype.name, len(batch)) for batch, _ in calls] == [("uint8", 8), ("float32", 2)]
     assert refusal.cause == Cause.BROKEN_IMAGE
     assert (last.model, last.metric) == (encoder.model_id, "euclidean")
     embeddings = np.concatenate([first.values, second.values, last.values], axis=1)
@@ -91,10 +83,10 @@ def test_submit_returns_while_the_device_still_works(monkeypatch):
         rounds = 3000 * items.max().astype(int)
         return jax.lax.fori_loop(0, rounds, lambda _, x: jax.numpy.tanh(x @ x.T @ x), items)
 
-    model = EncoderModel(embed=slow_unless_blank, input_shape=(256,), metric="euclidean", model_id="slow")
-    runner = Runner(model, jax.devices("cpu"))
-    calls = record_calls(runner, monkeypatch)
-    wait = runner.submit([np.ones((2, 64, 256), np.uint8)])
+    forms = [Form((256,), np.dtype(np.uint8))]
+    backend = JaxBackend(slow_unless_blank, forms, sizes_for_small_network, Runtime("cpu"))
+    calls = record_calls(backend, monkeypatch)
+    wait = backend.start(np.ones((128, 256), np.uint8))
     assert [result.is_ready() for _, result in calls] == [False]
     np.testing.assert_allclose(wait(), 1, atol=1e-5)
 
@@ -107,10 +99,26 @@ def test_batches_cover_any_count_with_little_padding(sizes):
 
 
 def test_the_device_is_logged(caplog):
-    model = EncoderModel(embed=lambda x: x, input_shape=(2,), metric="cosine", model_id="plain")
     with caplog.at_level(logging.INFO, "streamthresh"):
-        Runner(model, jax.devices("cpu"))
-    assert "Encoder plain, input shape (2,), runs on 1 x cpu" in caplog.text
+        encoder = load_encoder(SAVED_V1, "cpu")
+    assert f"Encoder {encoder.model_id}, input shape (8, 8), runs on 1 x cpu" in caplog.text
+
+
+WITH_A_CARD = """
+import sys, jax.extend
+from streamthresh.encoder import load_encoder
+
+jax.extend.backend.register_backend_factory("card", lambda: print("started"))
+load_encoder(*sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("device", "output"), [("cpu", ""), ("auto", "started\n")])
+def test_device_cpu_starts_no_other_platform(tmp_path, device, output):
+    command = [sys.executable, "-c", WITH_A_CARD, tiny_models.vit(tmp_path), device]
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    assert subprocess.check_output(command, env=environment, text=True) == output
 
 
 @pytest.mark.parametrize(("device", "extra"), [("gpu", "cuda"), ("tpu", "tpu")])
@@ -130,16 +138,18 @@ events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rpartition("/")[2]))
 encoder = load_encoder(SAVED_V1, "cpu", pathlib.Path(sys.argv[1]))
 pairs = random_bytes(2, 200, 8, 8)
-(result,) = encoder._dispatch([pairs[:, :48]], pairs.dtype)
+batch = pairs[0, :96]
+result = encoder.backend._executables[batch.shape, batch.dtype](encoder.backend._weights, batch)
 print(json.dumps({
     "shards": {shard.device.id: len(shard.data) for shard in result.addressable_shards},
-    "embeddings": encoder.submit([pairs[:, :7], pairs[:, 7:].astype(float)])().tolist(),
+    "embeddings": encoder.submit([pairs[:, :7], pairs[:, 7:].astype("float32")])().tolist(),
     "hits": events.count("cache_hits"),
     "misses": events.count("cache_misses"),
 }))
 """
 
 
+@pytest.mark.slow
 def test_three_devices_share_each_batch_and_a_restart_compiles_nothing(tmp_path, expected, pytestconfig):
     def start():
         command = [sys.executable, "-c", IN_A_FRESH_PROCESS, tmp_path / "cache"]
@@ -150,7 +160,7 @@ def test_three_devices_share_each_batch_and_a_restart_compiles_nothing(tmp_path,
     assert (first["hits"], second["misses"]) == (0, 0)
     assert first["misses"] == second["hits"] >= 8
     for run in (first, second):
-        assert run["shards"] == {"0": 16, "1": 16, "2": 16}
+        assert run["shards"] == {"0": 32, "1": 32, "2": 32}
         np.testing.assert_allclose(run["embeddings"], expected, atol=1e-4)
 
 

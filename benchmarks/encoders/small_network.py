@@ -1,33 +1,29 @@
-"""The jitted encoder against the same network, with the same weights, in ONNX Runtime on the same cores."""
+"""The network that `train` makes from nothing, beside the same weights in ONNX Runtime."""
 
-import os
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from benchmarks.speed.timing import Row, interleaved
+from benchmarks.encoders.speed import Row, pairs_per_second, session_for
+from benchmarks.speed.timing import interleaved
 from streamthresh.encoder import load_encoder, storage
 from streamthresh.encoder.examples import Identities
 from streamthresh.encoder.network import Network
 from streamthresh.encoder.recipe import Recipe
-from streamthresh.encoder.runner import CPU_BATCH_SIZES
 from streamthresh.encoder.training import train
 
 SHAPES = [(28, 28, 1), (64, 64, 3)]
 PAIRS = 2048
-BATCH = CPU_BATCH_SIZES[-1]
+BATCH = 64
 
 
 def rows() -> Iterator[Row]:
     for shape in SHAPES:
-        ours, theirs = interleaved(*map(_pairs_per_second, contenders(shape, PAIRS)))
-        work = f"jitted encoder, {'x'.join(map(str, shape))} images"
-        yield Row(work, "ONNX Runtime", ours, theirs, "pairs/s", ours / theirs, "aim for 1x", ours >= theirs)
+        ours, theirs = interleaved(*map(_timed, contenders(shape, PAIRS)))
+        yield Row(f"`train`'s own network, {'x'.join(map(str, shape))} images", "ONNX Runtime", ours, theirs)
 
 
 def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.ndarray]]:
@@ -38,12 +34,8 @@ def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.
     network = train(Identities(pairs[0], np.arange(count) % 10), recipe)
     with tempfile.TemporaryDirectory() as folder:
         storage.save(network, recipe, Path(folder))
-        encoder = load_encoder(folder, "cpu")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(
-        to_onnx(network).SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+        encoder = load_encoder(folder, "cpu", cache_mb=0)
+    session = session_for(to_onnx(network).SerializeToString())
 
     def ours() -> np.ndarray:
         return encoder.submit([pairs])()
@@ -90,10 +82,5 @@ def to_onnx(network: Network) -> ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def _pairs_per_second(embed: Callable[[], np.ndarray]) -> Callable[[], float]:
-    def run() -> float:
-        started = time.perf_counter()
-        count = embed().shape[1]
-        return count / (time.perf_counter() - started)
-
-    return run
+def _timed(embed: Callable[[], np.ndarray]) -> Callable[[], float]:
+    return pairs_per_second(lambda _: embed(), lambda: range(2 * PAIRS))

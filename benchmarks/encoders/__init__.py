@@ -1,0 +1,1 @@
+"""Encoders beside their makers' code and ONNX Runtime. See docs/encoders.md."""

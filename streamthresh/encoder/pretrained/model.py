@@ -1,0 +1,72 @@
+"""Opens a model by its name on the hub, or its folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamthresh.encoder.batches import sizes_for_large_network
+from streamthresh.encoder.devices import find_devices
+from streamthresh.encoder.jax_backend import JaxBackend
+from streamthresh.encoder.parts import Backend, Reader, Runtime, fingerprint
+from streamthresh.encoder.pretrained.bert import BertConfig
+from streamthresh.encoder.pretrained.checkpoint import Checkpoint
+from streamthresh.encoder.pretrained.files import WAY_OUT, read_json
+from streamthresh.encoder.pretrained.hub import fetch
+from streamthresh.encoder.pretrained.resnet import ResNetConfig
+from streamthresh.encoder.pretrained.sentences import Sentences
+from streamthresh.encoder.pretrained.vision import Vision
+from streamthresh.encoder.pretrained.vit import Dinov2Config, VitConfig
+from streamthresh.errors import InputError
+
+_FAMILIES: dict[str, type[BertConfig | VitConfig | ResNetConfig]] = {
+    "bert": BertConfig,
+    "dinov2": Dinov2Config,
+    "resnet": ResNetConfig,
+    "vit": VitConfig,
+}
+_SETTINGS = ["*config.json", "config_sentence_transformers.json", "modules.json"]
+_WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
+
+
+class _Family(msgspec.Struct):
+    model_type: str = "unnamed"
+
+
+class HubModel:
+    """A `Pretrained` model. `size` is (height, width) for its images, in place of its own resizing."""
+
+    def __init__(self, spec: str, size: tuple[int, ...] | None = None) -> None:
+        remote = spec.startswith("hf://")
+        # The small files first, so that a model which is refused costs no long download.
+        self.path = fetch(spec, _SETTINGS) if remote else Path(spec)
+        self._family = read_json(self.path / "config.json", _Family).model_type
+        if self._family not in _FAMILIES:
+            known = ", ".join(_FAMILIES)
+            raise InputError(f"{spec}: the architecture {self._family!r} is not one of {known}. {WAY_OUT}")
+        config = read_json(self.path / "config.json", _FAMILIES[self._family])
+        if remote:
+            self.path = fetch(spec, [*_SETTINGS, "tokenizer.json", *_WEIGHTS])
+        whole, shards = (sorted(self.path.glob(pattern)) for pattern in _WEIGHTS)
+        self._weights = whole or shards
+        if not self._weights:
+            raise InputError(
+                f"{spec}: there is no model.safetensors, and pickled weights are not read. "
+                "If the model comes in ONNX, download that file and pass it (see docs/encoders.md)"
+            )
+        self._task = task = (
+            Sentences(self.path, config)
+            if isinstance(config, BertConfig)
+            else Vision(self.path, config, size)
+        )
+        self.metric = task.metric
+        self.reader: Reader = task.reader
+        hashed = [*self._weights, *task.tokenizer_files]
+        self.model_id = fingerprint([self._family, config, task.treatment, task.metric], hashed)
+        self.files = [*hashed, self.path / "config.json", *filter(Path.exists, task.settings_files)]
+
+    def backend(self, runtime: Runtime, head: Callable[[Any], Any] | None = None) -> Backend:
+        find_devices(runtime.device)  # Before Flax makes an array, which would start every device.
+        network = self._task.network(Checkpoint(self._weights, self._family, runtime.precision), head)
+        return JaxBackend(network, self.reader.forms, sizes_for_large_network, runtime)

@@ -1,0 +1,111 @@
+"""A sentence encoder: BERT, with the length, pooling and metric that sentence-transformers' files give it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import msgspec
+
+from streamthresh.encoder.parts import unit_length
+from streamthresh.encoder.pretrained.bert import Bert, BertConfig
+from streamthresh.encoder.pretrained.checkpoint import Checkpoint
+from streamthresh.encoder.pretrained.files import WAY_OUT, read_json
+from streamthresh.encoder.pretrained.taps import join, tapped
+from streamthresh.encoder.texts import PADDING, Pooling, TextReader, pool
+from streamthresh.errors import InputError
+from streamthresh.options import Metric
+
+log = logging.getLogger(__name__)
+
+_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+
+
+class _Module(msgspec.Struct):
+    type: str
+    path: str = ""
+
+
+class _Lengths(msgspec.Struct):
+    max_seq_length: Annotated[int, msgspec.Meta(ge=4)] | None = None
+    model_max_length: Annotated[float, msgspec.Meta(ge=4)] | None = None
+    do_lower_case: bool = False
+    truncation_side: Literal["right"] = "right"
+
+
+class _Usage(msgspec.Struct):
+    similarity_fn_name: Literal["cosine", "dot", "euclidean"] | None = None
+    prompts: dict[str, str | None] = {}
+    default_prompt_name: str | None = None
+
+
+class Treatment(NamedTuple):
+    """What is done to a text before and after the network."""
+
+    max_tokens: int
+    lower: bool
+    prefix: str
+    pooling: Pooling
+    normalize: bool
+
+
+class Sentences:
+    """All of a model of texts but its weights."""
+
+    def __init__(self, folder: Path, config: BertConfig) -> None:
+        self._config, self.tokenizer_files = config, [folder / "tokenizer.json"]
+        names = ["modules", "sentence_bert_config", "tokenizer_config", "config_sentence_transformers"]
+        modules, own, tokenizer, usage = self.settings_files = [folder / f"{name}.json" for name in names]
+        lengths = read_json(own, _Lengths, _Lengths())
+        longest = read_json(tokenizer, _Lengths, _Lengths()).model_max_length
+        positions = config.max_position_embeddings
+        use = read_json(usage, _Usage, _Usage())
+        prefix = use.prompts.get(use.default_prompt_name or "") or ""
+        self.treatment = Treatment(
+            int(min(lengths.max_seq_length or longest or positions, positions)),
+            lengths.do_lower_case,
+            prefix,
+            *self._read_modules(modules, prefix),
+        )
+        if use.similarity_fn_name == "dot" and not self.treatment.normalize:
+            raise InputError(f"{usage}: the dot product of vectors of any length is no distance")
+        self.metric: Metric = "euclidean" if use.similarity_fn_name == "euclidean" else "cosine"
+        self.reader = TextReader(
+            self.tokenizer_files[0], self.treatment.max_tokens, lower=lengths.do_lower_case, prefix=prefix
+        )
+        if self.reader.vocabulary_size > config.vocab_size:
+            raise InputError(f"{self.tokenizer_files[0]}: it has more tokens than the model's vocab_size")
+
+    def network(self, checkpoint: Checkpoint, head: Callable[[Any], Any] | None) -> Callable[..., jax.Array]:
+        treatment = self.treatment
+
+        def embed(bert: Bert, head: Callable[[Any], Any] | None, tokens: jax.Array) -> Any:
+            present = tokens != PADDING
+            states = [state.astype(jnp.float32) for state in bert(tokens, present)]
+            embeddings = pool(states[-1], present, treatment.pooling)
+            if head is None:
+                return unit_length(embeddings) if treatment.normalize else embeddings
+            return head(join([embeddings, *(pool(state, present, "mean") for state in tapped(states))]))
+
+        return jax.tree_util.Partial(embed, Bert(self._config, checkpoint), head)
+
+    def _read_modules(self, path: Path, prefix: str) -> tuple[Pooling, bool]:
+        """The pooling, and whether its result is scaled to unit length."""
+        if not path.exists():
+            log.warning("%s is missing, so tokens are averaged, as sentence-transformers does", path)
+            return "mean", False
+        modules: Sequence[_Module] = read_json(path, list[_Module])
+        steps = [module.type.rpartition(".")[2] for module in modules]
+        if steps not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+            raise InputError(f"{path}: the steps {', '.join(steps)} are not supported. {WAY_OUT}")
+        self.settings_files.append(file := path.parent / modules[1].path / "config.json")
+        settings = read_json(file, dict[str, Any])
+        flags = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "_mode_" in key and on]
+        mode: Any = settings.get("pooling_mode") or "+".join(_POOLING_FLAGS.get(flag, flag) for flag in flags)
+        if prefix and not settings.get("include_prompt", True):
+            raise InputError(f"{file}: pooling that leaves out the prompt is not supported. {WAY_OUT}")
+        if mode not in _POOLING_FLAGS.values():
+            raise InputError(f"{file}: the pooling {mode!r} is not supported. {WAY_OUT}")
+        return mode, len(steps) == 3
