@@ -1,86 +1,58 @@
-"""The 32 training runs, and the cache of their embeddings."""
+"""A head for each data set and seed, by `train --backbone`'s code. Features and embeddings are kept."""
 
 import logging
-import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from streamthresh.encoder import storage
+from benchmarks.paper.subsets import subset
 from streamthresh.encoder.examples import Identities
-from streamthresh.encoder.network import embed_all
+from streamthresh.encoder.head_job import choose_head, features_of
+from streamthresh.encoder.loading import open_pretrained, reader_for
+from streamthresh.encoder.parts import Runtime
 from streamthresh.encoder.recipe import Recipe
-from streamthresh.encoder.training import train
 
 log = logging.getLogger(__name__)
 
-# Sized so that all runs together take under an hour of one core.
-RECIPES = {
-    "mnist": Recipe(steps=2000),
-    "cifar10": Recipe(steps=3000, width=24, flip=True),
-    "lfw": Recipe(steps=2200, flip=True),
-    "vehicles": Recipe(steps=400, shift=0.07, flip=True),
-}
-REPEATS = 5
-OTHER_VARIANTS = [("contrastive", True), ("contrastive", False), ("triplet", False)]
-SHORTER = 0.6  # The other variants' share of the steps.
+BACKBONE = "hf://facebook/dinov2-small"
+SIDES = {"mnist": 112, "cifar10": 168, "lfw": 112, "vehicles": 112}
+FACE_MODEL = "lfw-dlib"
+HELD_OUT = 0.2
+
+Arrays = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Run:
-    data_set: str
-    recipe: Recipe
-
-    @property
-    def variant(self) -> str:
-        return f"{self.recipe.loss}, {'normalised' if self.recipe.normalize else 'raw'}"
-
-    @property
-    def name(self) -> str:
-        return f"{self.data_set}-{self.variant.replace(', ', '-')}-{self.recipe.seed}"
+def embeddings(name: str, seed: int, data: Path, work: Path) -> tuple[Identities, Identities]:
+    """The validation and the test embeddings."""
+    if name == FACE_MODEL:
+        arrays = np.load(work / f"{name}.npz")
+    else:
+        arrays = _kept(work / f"{name}-{seed}.npz", lambda: _with_head(name, seed, data, work))
+    return Identities(arrays["x_valid"], arrays["y_valid"]), Identities(arrays["x_test"], arrays["y_test"])
 
 
-def plan() -> list[Run]:
-    """The repeats of normalised triplet training, then one run of each other variant."""
-    repeated = [
-        Run(data_set, replace(recipe, seed=seed))
-        for seed in range(REPEATS)
-        for data_set, recipe in RECIPES.items()
-    ]
-    return repeated + [
-        Run(data_set, replace(recipe, loss=loss, normalize=normalize, steps=int(recipe.steps * SHORTER)))
-        for loss, normalize in OTHER_VARIANTS
-        for data_set, recipe in RECIPES.items()
-    ]
+def features(arrays: Arrays, side: int) -> Arrays:
+    backbone = open_pretrained(BACKBONE, (side, side))
+    reader = reader_for(backbone, arrays["x_train"].shape[1:])
+    backend = backbone.backend(Runtime(), head=lambda features: features)
+    return arrays | {part: features_of(arrays[part], reader, backend) for part in ("x_train", "x_test")}
 
 
-def embeddings(run: Run, data: Path, work: Path) -> tuple[Identities, Identities]:
-    """The validation and the test embeddings of a run. It is trained unless `work` has it, by this recipe."""
-    cache = work / run.name / "embeddings.npz"
-    if not cache.exists() or np.load(cache)["recipe"] != repr(run.recipe):
-        _train(run, data, cache)
-    with np.load(cache) as saved:
-        return Identities(saved["x_valid"], saved["y_valid"]), Identities(saved["x_test"], saved["y_test"])
+def _with_head(name: str, seed: int, data: Path, work: Path) -> Arrays:
+    arrays = _kept(work / f"{name}-features.npz", lambda: features(subset(data, name), SIDES[name]))
+    rng = np.random.default_rng(seed)
+    training, validation = Identities(arrays["x_train"], arrays["y_train"]).split(HELD_OUT, rng)
+    head, _ = choose_head(training, validation, Recipe(), rng)
+    log.info("%s, seed %d: %s", name, seed, "a classifier" if head.probabilities else "discriminants")
+    test = {"x_test": head(arrays["x_test"]), "y_test": arrays["y_test"]}
+    return {"x_valid": head(validation.items), "y_valid": validation.labels} | test
 
 
-def _train(run: Run, data: Path, cache: Path) -> None:
-    started = time.process_time()
-    arrays = np.load(data / f"{run.data_set}.npz")
-    examples = Identities(arrays["x_train"], arrays["y_train"])
-    training, validation = examples.split(run.recipe.held_out, np.random.default_rng(run.recipe.seed))
-    network = train(training, run.recipe)
-    storage.save(network, run.recipe, cache.parent)
-    unfinished = cache.with_name("unfinished.npz")
-    np.savez(
-        unfinished,
-        recipe=repr(run.recipe),
-        x_valid=embed_all(network, validation.items),
-        y_valid=validation.labels,
-        x_test=embed_all(network, arrays["x_test"]),
-        y_test=arrays["y_test"],
-    )
-    unfinished.replace(cache)
-    jax.clear_caches()
-    log.info("Trained %s in %.0f s of CPU time", run.name, time.process_time() - started)
+def _kept(path: Path, compute: Callable[[], Arrays]) -> Arrays:
+    if not path.exists():
+        log.info("Computing %s", path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(unfinished := path.with_suffix(".unfinished.npz"), **compute())
+        unfinished.replace(path)
+    return dict(np.load(path))

@@ -16,7 +16,7 @@ PAIRS = 10_000
 WARM_UP = 1000
 # Name: the method, and whether it is given embeddings rather than distances alone.
 ESTIMATORS = {"valley": ("valley", False), "auto": ("auto", False), "auto+emb": ("auto", True)}
-METHODS = ["margin", "EER", "FPR95", *ESTIMATORS, *(f"{name} online" for name in ESTIMATORS)]
+METHODS = ["EER", *ESTIMATORS, *(f"{name} online" for name in ESTIMATORS)]
 
 
 class Outcome(NamedTuple):
@@ -44,9 +44,8 @@ class Sample(NamedTuple):
         return Roc(self.distances[self.same], self.distances[~self.same])
 
 
-def compare(validation: Sample, test: Sample, margin: float) -> dict[str, Outcome]:
-    roc = validation.roc()
-    thresholds = {"margin": margin, "EER": roc.equal_error(), "FPR95": roc.fpr95()}
+def compare(validation: Sample, test: Sample) -> dict[str, Outcome]:
+    thresholds = {"EER": validation.roc().equal_error()}
     for name, (method, with_embeddings) in ESTIMATORS.items():
         settings = Settings(Options(method=method))
         (update,) = fit([validation.unlabelled(with_embeddings)], settings)

@@ -1,0 +1,18 @@
+"""The part of a data set that is used. `faces.py` imports this too, so it needs only NumPy."""
+
+from pathlib import Path
+
+import numpy as np
+
+# The most images of one identity, for training and for testing.
+MOST = {"mnist": (300, 150), "cifar10": (300, 120), "lfw": (8, 8), "vehicles": (2, 2)}
+
+
+def subset(data: Path, name: str) -> dict[str, np.ndarray]:
+    """`x_train`, `y_train`, `x_test` and `y_test`, with the first images of each identity."""
+    arrays, kept = np.load(data / f"{name}.npz"), {}
+    for part, most in zip(("train", "test"), MOST[name], strict=True):
+        labels = arrays[f"y_{part}"]
+        rows = np.sort(np.concatenate([np.flatnonzero(labels == each)[:most] for each in np.unique(labels)]))
+        kept |= {f"x_{part}": arrays[f"x_{part}"][rows], f"y_{part}": labels[rows]}
+    return kept
