@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamthresh.cli.decoding_options import REGISTRY_OPTIONS, take_registry
 from streamthresh.cli.file_options import OUTPUT
 from streamthresh.cli.kafka_options import kafka_options
-from streamthresh.cli.settings import Command
+from streamthresh.cli.settings import Command, decorated
 from streamthresh.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,11 +53,12 @@ def _time(ctx: click.Context, _: click.Parameter, text: str | None) -> int | Non
 @click.option("--partition", "partitions", type=int, multiple=True, help="Only this one; may be repeated.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 @kafka_options
-def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **span: Any) -> None:
+@partial(decorated, options=REGISTRY_OPTIONS)
+def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **options: Any) -> None:
     """Save a topic to OUT, byte for byte, for `replay` and `produce`.
 
     Saves all that the topic holds now, unless told otherwise. OUT is gzipped if it ends in .gz, and is
-    standard output if not given.
+    standard output if not given. With --schema-registry it holds the records' schemas too.
     """
     from streamthresh.files.opening import (
         STANDARD_STREAM,
@@ -65,27 +67,28 @@ def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **span: Any
         open_output,
         progress_bar,
     )
-    from streamthresh.files.recording import to_line
+    from streamthresh.files.recording import Record, to_line
     from streamthresh.files.text import counted
     from streamthresh.kafka.recorder import Recorder, Span
 
-    wanted = Span(**span)
+    registry = take_registry(options)
+    wanted = Span(**options)
     check_outputs([out])
     if out != STANDARD_STREAM and out.is_file() and not overwrite:
         raise InputError(f"{display_name(out)} exists, and its records may have aged out; give --overwrite")
 
     saved = 0
     with closing(cluster.consumer(auto_offset_reset="none")) as consumer:
-        recorder = Recorder(consumer, topic, wanted)
+        recorder = Recorder(consumer, topic, wanted, fetch_schema=registry.fetch if registry else None)
         interrupted = _catch_interrupts()
         with open_output(out) as output, progress_bar(out) as bar:
             task = bar.add_task("Recording", total=recorder.expected)
             output.write(to_line(recorder.header))
-            for records in recorder.polls():
-                output.writelines(map(to_line, records))
-                if records:
+            for entries in recorder.polls():
+                output.writelines(map(to_line, entries))
+                if entries:
                     output.flush()
-                saved += len(records)
+                saved += sum(isinstance(entry, Record) for entry in entries)
                 bar.update(task, completed=saved, description=f"Recorded {saved:,}")
                 if interrupted.is_set():
                     break

@@ -11,6 +11,7 @@ class Health:
         self._beaten = time.monotonic()
         self.serving = False  # in the group, with every partition restored
         self.in_reach = True
+        self.awaits_registry = False
         self.commit_started: float | None = None
 
     def beat(self, ready: bool) -> None:
@@ -27,7 +28,8 @@ class Health:
 
     @property
     def ready(self) -> bool:
-        return self.serving and self.in_reach and self.seconds_committing < _HANGING_SECONDS
+        is_held_up = self.awaits_registry or self.seconds_committing >= _HANGING_SECONDS
+        return self.serving and self.in_reach and not is_held_up
 
     @property
     def seconds_since_beat(self) -> float:

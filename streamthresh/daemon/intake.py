@@ -1,7 +1,7 @@
 """Polled records as events, with the encoder's device at work in the meantime."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
@@ -15,7 +15,6 @@ from streamthresh.embedding import PairEncoder, embed
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import Event
 from streamthresh.kafka import batches
-from streamthresh.records import read_record
 
 # Work comes in runs of about this size, so that a large poll delays neither a commit nor a stop.
 _RUN_BYTES = 1 << 20
@@ -42,19 +41,17 @@ class RunSize:
         elif seconds < _RUN_SECONDS and records == self.records:
             self.records = min(2 * records, _RUN_RECORDS)
 
-
-def runs(records: list[ConsumerRecord], size: RunSize | None = None) -> Iterator[list[ConsumerRecord]]:
-    """Cuts up one partition's share of a poll. `size` may change between two runs."""
-    start, size = 0, size or RunSize()
-    while run := records[start : start + size.records]:
+    def first_run(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
+        run = records[: self.records]
         ends = list(accumulate(map(attrgetter("serialized_value_size"), run)))
-        del run[bisect_left(ends, min(size.bytes, _RUN_BYTES)) + 1 :]
-        start += len(run)
-        yield run
+        return run[: bisect_left(ends, min(self.bytes, _RUN_BYTES)) + 1]
 
 
 def start_reading(records: list[ConsumerRecord], layout: Layout, encoder: PairEncoder | None) -> Run:
-    """Decodes a run of the input or repartition topic, and hands its `inputs` to the device."""
+    """Decodes a run of the input or repartition topic, and hands its `inputs` to the device.
+
+    Raises `RegistryError`.
+    """
     events = [read(record, layout) for record in records]
     # With no encoder, the pipeline itself refuses `inputs`.
     return Run(records, (lambda: events) if encoder is None else embed(events, encoder))
@@ -66,11 +63,12 @@ def read(record: ConsumerRecord, layout: Layout) -> Event | Refusal:
     try:
         if record.topic != layout.config.input_topic:
             return routing.unwrap(record)
-        event = read_record(record.key, record.value, record.timestamp, layout.keyed)
+        event = layout.config.decoder.read_record(record.key, record.value, record.timestamp, layout.keyed)
     except Refusal as refusal:
         return refusal
     if layout.keyed and layout.home(name := event.pool or event.stream.key) != record.partition:
         return _misplaced(name, record.partition, layout)
+    layout.notices.add(event)
     return event
 
 

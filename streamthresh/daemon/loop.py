@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from operator import attrgetter
 
@@ -23,17 +23,19 @@ from streamthresh.daemon.budget import Budget
 from streamthresh.daemon.commit import CommitFailed, Committer
 from streamthresh.daemon.group import Group
 from streamthresh.daemon.holdings import Holdings
-from streamthresh.daemon.intake import Run, RunSize, runs, start_reading
+from streamthresh.daemon.intake import Run, RunSize, start_reading
 from streamthresh.daemon.lookout import Lookout
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import STAMP_PREFIX, Outbox
 from streamthresh.daemon.recovery import Recovery
-from streamthresh.daemon.singles import read_singles
+from streamthresh.daemon.singles import Singles, read_singles
 from streamthresh.daemon.task import Task
 from streamthresh.daemon.topics import TopicsChanged, describe, prepare_topics
 from streamthresh.embedding import PairEncoder
 from streamthresh.errors import InputError
 from streamthresh.kafka.cluster import ClusterError
+from streamthresh.records.decoder import Filtered
+from streamthresh.records.schemas import RegistryError
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ _MAX_MESSAGES = 5000
 _MAX_FAILURES_IN_A_ROW = 20
 _SURVEY_SECONDS = 2.0
 _SECONDS_BETWEEN_POLLS = 1.0
+_REGISTRY_RETRY_SECONDS = 1.0
 # A commit's cost goes by the streams that changed, and in a backlog the updates are late anyway.
 _BACKLOG_COMMIT_SECONDS = 1.0
 
@@ -63,11 +66,12 @@ class Loop:
         self._encoder, self._metrics, self._health, self._stop = encoder, metrics, metrics.health, stop
         self._budget = Budget()
         self._run_size = RunSize() if encoder is None else RunSize(records=1)
-        self._polled: deque[Iterator[list[ConsumerRecord]]] = deque()  # each partition's runs, not yet taken
+        self._polled: deque[list[ConsumerRecord]] = deque()  # each partition's records, not yet taken
         self._on_device: Run | None = None
         self._awaits_confirmation = False
         self._interval = self._config.commit_interval
         self._next_survey = 0.0
+        self._next_reading = 0.0
         self._next_nudge = time.monotonic() + min(self._nudge_seconds, 60)
         self._failures = 0
 
@@ -122,10 +126,8 @@ class Loop:
         if not self._polled:
             self._count_what_waits()
         until = time.monotonic() + _SECONDS_BETWEEN_POLLS
-        while self._polled and time.monotonic() < until and not self._stop.is_set():
-            if run := next(share := self._polled.popleft(), None):
-                self._polled.append(share)
-                self._take(run)
+        while self._polled and self._next_reading <= time.monotonic() < until and not self._stop.is_set():
+            self._take_a_run()
         self._commit_if_due()
         if time.monotonic() > self._next_survey:
             self._survey()
@@ -153,7 +155,7 @@ class Loop:
                 self._count_what_waits()
                 self._tasks[records[0].partition].take_orders(records)
             else:
-                self._polled.append(runs(records, self._run_size))
+                self._polled.append(records)
 
     def _may_wait(self) -> bool:
         self._health.beat(ready=False)
@@ -162,26 +164,46 @@ class Loop:
         return not self._stop.is_set()
 
     def _poll_seconds(self) -> float:
-        if self._polled or self._on_device is not None or self._held.restores:
+        may_read = self._polled and self._next_reading <= time.monotonic()
+        if may_read or self._on_device is not None or self._held.restores:
             return 0
         if any(task.has_changes for task in self._tasks.values()):
             due_in = self._committer.started_at + self._config.commit_interval - time.monotonic()
             return min(max(due_in, 0.005), 0.25)
         return 0.25
 
-    def _take(self, records: list[ConsumerRecord]) -> None:
-        task = self._tasks[records[0].partition]
-        if task.only_counts and (singles := read_singles(records)):
-            self._count_what_waits()
-            task.take_singles(records, singles)
+    def _take_a_run(self) -> None:
+        records = self._run_size.first_run(self._polled[0])
+        task, started = self._tasks[records[0].partition], time.monotonic()
+        try:
+            singles = read_singles(records, self._config.decoder) if task.only_counts else None
+            run = singles or start_reading(records, self._layout, self._encoder)
+        except RegistryError as error:
+            self._await_registry(error)
+            return
+        if self._health.awaits_registry:
+            self._health.awaits_registry = False
+            log.warning("the Schema Registry answers again")
+        if rest := self._polled.popleft()[len(records) :]:
+            self._polled.append(rest)
+        self._count_what_waits()
+        if isinstance(run, Singles):
+            if run.singles:
+                task.take_singles(run.records, run.singles)
+            if run.filtered:
+                task.take_events(run.filtered, [Filtered()] * len(run.filtered))
             self._commit_if_due(after=records)
         else:
-            started = time.monotonic()
-            run = start_reading(records, self._layout, self._encoder)
-            self._count_what_waits()
             self._on_device = run
             if self._encoder is not None:
                 self._run_size.learn(len(records), time.monotonic() - started)
+
+    def _await_registry(self, error: RegistryError) -> None:
+        """No record is read meanwhile. Commits, orders and the group go on."""
+        if not self._health.awaits_registry:
+            log.warning("waiting: %s", error)
+        self._health.awaits_registry, self._next_reading = True, time.monotonic() + _REGISTRY_RETRY_SECONDS
+        self._count_what_waits()
 
     def _count_what_waits(self) -> None:
         if self._on_device is None:
@@ -275,6 +297,7 @@ class Loop:
         self._lookout.measure_lag({})
         self._held.suspend()
         self._polled.clear()
+        self._health.awaits_registry = False
         self._on_device, self._awaits_confirmation, self._next_survey = None, False, 0.0
 
     def _skip_aged_out(self, offsets: dict[TopicPartition, int]) -> None:

@@ -7,15 +7,19 @@ record of each kind goes that way, with all its checks, and the later ones go st
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from kafka.consumer.fetcher import ConsumerRecord
 from msgspec import Meta
 
-from streamthresh.events import MAX_NAME_LENGTH
+from streamthresh.errors import Refusal
+from streamthresh.events import MAX_NAME_LENGTH, encode
+from streamthresh.records.decoder import Decoder, Filtered
+from streamthresh.records.schemas import schema_id
 
 _MAX_BYTES = 1024
+_SAMPLE = 8  # records that are tried first, so that other traffic is not translated twice
 
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
@@ -24,8 +28,8 @@ class Single(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     """An event that needs no check but those of its key, model and pool."""
 
     score: _Finite
-    key: str | None = None
-    model: str | None = None
+    key: str | int | None = None
+    model: str | int | None = None
     pool: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | None = None
     ts: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
     id: str | int | None = None
@@ -41,16 +45,54 @@ class _Similarity(Single):
     score: _Finite = msgspec.field(name="similarity")
 
 
+class Singles(NamedTuple):
+    records: Sequence[ConsumerRecord]
+    singles: list[Single]  # one for each of `records`
+    filtered: Sequence[ConsumerRecord] = ()
+
+
 _DECODERS = [
     form.Decoder(kind).decode for kind in (_Distance, _Similarity) for form in (msgspec.json, msgspec.msgpack)
 ]
 
 
-def read_singles(records: Sequence[ConsumerRecord]) -> list[Single] | None:
-    """None unless all of the records are singles, of one direction and in one form."""
+def read_singles(records: Sequence[ConsumerRecord], decoder: Decoder) -> Singles | None:
+    """None unless all that the filter keeps are singles, of one direction and in one form.
+
+    Raises `RegistryError`. Once it has returned, the decoder has every schema that these records need.
+    """
     values = [record.value or b"" for record in records]
-    if max(map(len, values)) <= _MAX_BYTES:
-        for decode in _DECODERS:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                return list(map(decode, values))
+    if max(map(len, values)) > _MAX_BYTES:
+        return None
+    if decoder.translates(values[0]):
+        return _translated(records[:_SAMPLE], decoder) and _translated(records, decoder)
+    singles = _decoded(values)
+    return None if singles is None else Singles(records, singles)
+
+
+def _translated(records: Sequence[ConsumerRecord], decoder: Decoder) -> Singles | None:
+    kept, values, filtered = [], [], []
+    try:
+        for record in records:
+            if not decoder.translates(record.value):
+                return None
+            try:
+                values.append(encode(decoder.select(decoder.parse(record.value)), binary=True))
+                kept.append(record)
+            except Filtered:
+                filtered.append(record)
+        keys = {record.key for record in kept if schema_id(record.value) is not None}
+        for number, key in {schema_id(key): key for key in keys}.items():
+            if number is not None:
+                decoder.parse(key)
+    except Refusal:
+        return None
+    singles = _decoded(values)
+    return None if singles is None else Singles(kept, singles, filtered)
+
+
+def _decoded(values: list[bytes]) -> list[Single] | None:
+    for decode in _DECODERS:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return list(map(decode, values))
     return None

@@ -2,21 +2,24 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import OffsetOutOfRangeError
 
-from streamthresh.errors import InputError
-from streamthresh.files.recording import Header, Record, to_blob
+from streamthresh.errors import InputError, Refusal
+from streamthresh.files.recording import VERSION, Header, Record, to_blob
 from streamthresh.kafka import batches
 from streamthresh.kafka.cluster import ClusterError
+from streamthresh.records.schemas import RegistryError, Schema, schema_id
 
 log = logging.getLogger(__name__)
 
 _POLL_MS = 200
+_REGISTRY_RETRY_SECONDS = 1.0
 _NO_END = 2**63
 
 
@@ -46,13 +49,23 @@ class Span:
 class Recorder:
     """The consumer must have no group, and must raise rather than skip when offsets have aged out."""
 
-    def __init__(self, consumer: KafkaConsumer, topic: str, span: Span, *, patience: float = 60) -> None:
+    def __init__(
+        self,
+        consumer: KafkaConsumer,
+        topic: str,
+        span: Span,
+        *,
+        patience: float = 60,
+        fetch_schema: Callable[[int], Schema] | None = None,
+    ) -> None:
         numbers = consumer.partitions_for_topic(topic)
         if not numbers:
             raise InputError(f"there is no topic {topic!r}")
         if missing := set(span.partitions) - numbers:
             raise InputError(f"{topic!r} has partitions 0 to {len(numbers) - 1}, and no {min(missing)}")
-        self.header = Header(topic=topic, partitions=len(numbers))
+        self.header = Header(version=VERSION if fetch_schema else 1, topic=topic, partitions=len(numbers))
+        self._fetch_schema = fetch_schema
+        self._schemas_met: set[int] = set()
         self._consumer, self._span, self._patience = consumer, span, patience
         self._partitions = [TopicPartition(topic, n) for n in sorted(set(span.partitions) or numbers)]
         consumer.assign(self._partitions)
@@ -66,8 +79,11 @@ class Recorder:
         # Offsets rather than records, so a little too many: transactions' markers have offsets too.
         self.expected = None if self._following else sum(max(self._ends[p] - starts[p], 0) for p in starts)
 
-    def polls(self) -> Iterator[list[Record]]:
-        """The span's records, a poll at a time. Empty polls let the caller stop."""
+    def polls(self) -> Iterator[Sequence[Record | Schema]]:
+        """The span's records, a poll at a time, after the schemas that they need.
+
+        Empty polls let the caller stop.
+        """
         last_progress = time.monotonic()
         positions: dict[TopicPartition, int] = {}
         while True:
@@ -86,9 +102,35 @@ class Recorder:
                 polled = self._consumer.poll(timeout_ms=_POLL_MS)
             except OffsetOutOfRangeError as error:
                 raise ClusterError(f"records aged out before they could be recorded: {error}") from None
-            yield [record for partition, batch in polled.items() for record in self._within(partition, batch)]
+            wanted = [each for partition, batch in polled.items() for each in self._within(partition, batch)]
+            if new := set(_schema_ids(wanted)) - self._schemas_met:
+                yield from self._schemas(sorted(new))
+                last_progress = time.monotonic()
+            yield list(map(_as_recorded, wanted))
 
-    def _within(self, partition: TopicPartition, batch: list[Any]) -> Iterator[Record]:
+    def _schemas(self, numbers: list[int]) -> Iterator[list[Schema]]:
+        if self._fetch_schema is None:
+            if not self._schemas_met:
+                log.warning("these records need schemas: give --schema-registry URL to record those too")
+            self._schemas_met.update(numbers)
+            return
+        away_since = None
+        while numbers:
+            try:
+                with suppress(Refusal):  # there is no such schema, so a replay refuses what the daemon did
+                    yield [self._fetch_schema(numbers[0])]
+                    self._schemas_met.add(numbers[0])
+                del numbers[0]
+            except RegistryError as error:
+                if away_since is None:
+                    away_since = time.monotonic()
+                    log.warning("waiting: %s", error)
+                if not self._following and time.monotonic() - away_since > self._patience:
+                    raise ClusterError(f"{error}; the recording is incomplete") from None
+                time.sleep(_REGISTRY_RETRY_SECONDS)
+                yield []
+
+    def _within(self, partition: TopicPartition, batch: list[ConsumerRecord]) -> Iterator[ConsumerRecord]:
         until_time = self._span.until_time
         for record in batch:
             if until_time is not None and record.timestamp >= until_time:
@@ -100,9 +142,7 @@ class Recorder:
                     "left out partition %d, offset %d: %s", partition[1], record.offset, batches.TOO_LARGE
                 )
                 continue
-            key, value = to_blob(record.key), to_blob(record.value)
-            headers = [(name, to_blob(data)) for name, data in record.headers]
-            yield Record(record.partition, record.offset, record.timestamp, key, value, headers)
+            yield record
 
     def _find_starts(self) -> dict[TopicPartition, int]:
         if self._span.from_time is not None:
@@ -135,3 +175,18 @@ class Recorder:
             found = self._consumer.offsets_for_times(dict.fromkeys(self._partitions, timestamp))
             offsets |= {partition: first.offset for partition, first in found.items() if first}
         return offsets
+
+
+def _schema_ids(records: Iterable[ConsumerRecord]) -> Iterator[int]:
+    """A key counts as framed only beside a framed value: a binary number may start with a zero too."""
+    for record in records:
+        if (of_value := schema_id(record.value)) is not None:
+            yield of_value
+            if (of_key := schema_id(record.key)) is not None:
+                yield of_key
+
+
+def _as_recorded(record: ConsumerRecord) -> Record:
+    key, value = to_blob(record.key), to_blob(record.value)
+    headers = [(name, to_blob(data)) for name, data in record.headers]
+    return Record(record.partition, record.offset, record.timestamp, key, value, headers)

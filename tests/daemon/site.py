@@ -29,7 +29,7 @@ from streamthresh.events import encode
 from streamthresh.kafka.cluster import Cluster
 from streamthresh.options import Options, Settings
 from streamthresh.pipeline import Pipeline
-from streamthresh.records import read_record
+from streamthresh.records.decoder import Decoder
 from streamthresh.updates import Update
 from tests.broker import free_port, wait_until
 
@@ -253,7 +253,7 @@ class Site:
 
     def unbroken(self, settings=SETTINGS):
         """The updates and refusals of one pipeline in memory, given the whole input topic."""
-        pipeline, updates, refused = Pipeline(settings), [], []
+        pipeline, read_record, updates, refused = Pipeline(settings), Decoder().read_record, [], []
         for record in self.records(self.input):
             try:
                 updates += pipeline.add(read_record(record.key, record.value, record.timestamp, keyed=False))

@@ -14,7 +14,7 @@ BAD = [
     ("malformed", b""),
     ("malformed", b"\x81\xa8dist"),
     ("invalid", b'{"score": 0.5}'),
-    ("invalid", b'{"distance": "0.5"}'),
+    ("invalid", b'{"distance": "near"}'),
     ("not_finite", b'{"distance": NaN}'),
     ("not_finite", encode({"distance": np.array([0.5, np.inf])}, binary=True)),
     ("wrong_shape", b'{"embeddings": [[1, 2], [1]]}'),

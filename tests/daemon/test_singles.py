@@ -1,58 +1,72 @@
 """The short cuts for single scores and lone pairs give exactly what the usual way gives."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from kafka import TopicPartition
 
 from streamthresh.daemon.changelog import Snapshot
 from streamthresh.daemon.config import DaemonConfig
-from streamthresh.daemon.intake import read, runs
+from streamthresh.daemon.intake import RunSize, read
 from streamthresh.daemon.lone_pairs import LonePairs
 from streamthresh.daemon.singles import read_singles
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.task import Task
 from streamthresh.daemon.topics import Layout
 from streamthresh.events import encode
+from streamthresh.records.decoder import Decoder, Filtered
+from streamthresh.records.paths import FieldPath
 from tests.daemon.site import SETTINGS, distances, embeddings, record
 
 CONFIG = DaemonConfig(input_topic="in", output_topic="out", group="g", max_streams=4)
 
 
-def varied_runs():
+MAPPED = replace(CONFIG, decoder=Decoder({"key": FieldPath("camera.id")}, keep=FieldPath("!heartbeat")))
+
+
+def varied_runs(mapped):
     """Both forms and directions, with keys that are absent, empty, contradictory, misplaced or too long."""
     rng = np.random.default_rng(0)
 
     def any_of(*choices):
         return choices[rng.integers(len(choices))]
 
-    for run in range(12):
+    for run in range(8):
         field, records = "similarity" if run % 5 == 4 else "distance", []
         for offset, score in enumerate(distances(rng, 1000), start=1000 * run):
             fields = {
                 field: any_of(score, score, 1),
-                "key": any_of(None, None, "", "a", "a", "d", "k" * 300),
+                "key": any_of(None, None, "", "a", "a", "a", "d", 0, "k" * 300),
                 "model": any_of(None, None, "", "m"),
                 "ts": any_of(None, 0, offset),
                 "subject": any_of(None, 7, "ann"),
             }
+            if mapped:
+                fields |= {"camera": {"id": fields.pop("key")}, "heartbeat": rng.random() < 0.1}
+                fields[field] = any_of(fields[field], str(fields[field]))
             key = any_of(b"a", b"a", b"a", b"d", b"", b"\xff", None)
             records.append(record(encode(fields, binary=run % 2), key, offset, any_of(-1, 5 * offset)))
         yield records
 
 
-@pytest.mark.parametrize("partitions", [1, 2])
-def test_singles_are_counted_and_refused_like_any_event(partitions):
-    layout = Layout(CONFIG, partitions, {"in.dlq": 1 << 20})
+@pytest.mark.parametrize(("config", "partitions"), [(CONFIG, 1), (CONFIG, 2), (MAPPED, 1)])
+def test_singles_are_counted_and_refused_like_any_event(config, partitions):
+    layout = Layout(config, partitions, {"in.dlq": 1 << 20})
     short, usual = (
         Task(0, layout, PartitionState(Snapshot(), SETTINGS, CONFIG), {TopicPartition("in", 0): 0})
         for _ in range(2)
     )
     forget = [record(b'{"order": "forget", "key": "a"}', topic="g.control")]
     updates = 0
-    for number, records in enumerate(varied_runs()):
-        short.take_singles(records, read_singles(records))
+    for number, records in enumerate(varied_runs(mapped=config is MAPPED)):
+        kept, singles, filtered = read_singles(records, config.decoder)
+        short.take_singles(kept, singles)
+        if filtered:
+            short.take_events(filtered, [Filtered()] * len(filtered))
         usual.take_events(records, [read(each, layout) for each in records])
-        if number == 6:
+        if number == 5:
             short.take_orders(forget)
             usual.take_orders(forget)
         ours, theirs = short.drain(), usual.drain()
@@ -115,23 +129,25 @@ def test_lone_pairs_are_counted_and_refused_like_any_event(metric, monkeypatch):
         b'{"distance": 1, "similarity": 1}',
         b'{"distance": 1, "reference": true}',
         b'{"distance": 1, "ts": 1e30}',
+        b'{"distance": 1, "pool": ""}',
         b'{"distance": 1, "key": "\xff"}',
         encode({"distance": 1, "id": "x" * 2000}),
     ],
 )
 def test_anything_else_in_a_run_goes_the_usual_way(other):
     single = record(b'{"distance": 1}')
-    assert read_singles([single, single])
-    assert read_singles([single, record(other)]) is None
+    assert read_singles([single, single], Decoder())
+    assert read_singles([single, record(other)], Decoder()) is None
+    assert read_singles([single, record(other)], Decoder({"key": FieldPath("key")})) is None
 
 
 @pytest.mark.parametrize("score", [np.nan, np.inf, -np.inf])
 def test_a_binary_score_must_be_finite_too(score):
-    assert read_singles([record(encode({"distance": score}, binary=True))]) is None
+    assert read_singles([record(encode({"distance": score}, binary=True))], Decoder()) is None
 
 
 def test_runs_are_bounded_and_leave_nothing_out():
     values = [b"x"] * 4500 + [b"x" * 600_000] * 3 + [None]
     records = [record(value, offset=offset) for offset, value in enumerate(values)]
-    assert [len(run) for run in runs(records)] == [2000, 2000, 502, 2]
-    assert [each for run in runs(records) for each in run] == records
+    for start, end in pairwise([0, 2000, 4000, 4502, 4504]):
+        assert RunSize().first_run(records[start:]) == records[start:end]
