@@ -1,12 +1,21 @@
 """Measures every row beside its baseline, and prints the table as Markdown."""
 
-import importlib
+from pkgutil import resolve_name
 
 import click
 
 from benchmarks.speed.timing import Row
 
-PARTS = ("estimator", "daemon", "delay")
+PARTS = {
+    "estimator": "estimator:rows",
+    "scores": "records:scores",
+    "pairs": "records:pairs",
+    "formats": "records:formats",
+    "pools": "records:pools",
+    "batches": "batches:rows",
+    "restore": "batches:restores",
+    "delay": "delay:rows",
+}
 
 
 @click.command()
@@ -15,7 +24,7 @@ def main(parts: tuple[str, ...]) -> None:
     """Measure PARTS, or all of them. Run nothing else on the machine meanwhile."""
     click.echo("| work | baseline | ours | baseline's | ratio |\n|---|---|--:|--:|--:|")
     for part in parts or PARTS:
-        for row in importlib.import_module(f"benchmarks.speed.{part}").rows():
+        for row in resolve_name(f"benchmarks.speed.{PARTS[part]}")():
             click.echo(_markdown(row))
 
 

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from typing import IO, Any
 from urllib.request import urlopen
 
+import confluent_kafka
 from kafka import KafkaConsumer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -19,6 +20,8 @@ from streamthresh.kafka.sender import Sender
 from tests.broker import free_port, wait_until
 
 PATIENCE = 300
+ROUNDS = 3
+BARE = "kafka-python polls and discards"
 
 
 def new_topic(cluster: Cluster) -> str:
@@ -35,11 +38,16 @@ def binary_backlog(cluster: Cluster, events: Iterable[dict[str, Any]]) -> str:
     return topic
 
 
-def json_backlog(cluster: Cluster, lines: Iterable[bytes]) -> str:
-    topic = new_topic(cluster)
-    with kcat(cluster, topic) as pipe:
-        pipe.writelines(lines)
-    return topic
+def backlog(cluster: Cluster, records: Iterable[tuple[bytes, bytes]]) -> tuple[str, int]:
+    """A topic of these keys and values, as librdkafka batches them, and their number."""
+    topic, count = new_topic(cluster), 0
+    producer = confluent_kafka.Producer({"bootstrap.servers": cluster.bootstrap_servers})
+    for count, (key, value) in enumerate(records, start=1):
+        producer.produce(topic, value, key)
+        if count % 50_000 == 0:
+            producer.flush()
+    producer.flush()
+    return topic, count
 
 
 @contextmanager

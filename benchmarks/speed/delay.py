@@ -6,7 +6,7 @@ from itertools import cycle
 
 import numpy as np
 
-from benchmarks.speed.daemon_rig import Run, json_backlog, kcat, new_topic
+from benchmarks.speed.daemon_rig import Run, backlog, kcat, new_topic
 from benchmarks.speed.timing import Row, distances
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.kafka.cluster import Cluster
@@ -32,7 +32,7 @@ def rows() -> Iterator[Row]:
 
 
 def _full_load(cluster: Cluster) -> float:
-    topic = json_backlog(cluster, (b'default|{"distance":%.6f}\n' % each for each in distances(BACKLOG)))
+    topic, _ = backlog(cluster, ((b"default", b'{"distance":%.6f}' % each) for each in distances(BACKLOG)))
     with Run(cluster, topic) as run:
         return run.records_per_second(BACKLOG)
 

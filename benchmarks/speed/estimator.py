@@ -1,11 +1,13 @@
 """The estimator with its drift detection, on batched distances in memory. BLAS is held to one thread."""
 
+import gc
 import subprocess
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from streamthresh.pipeline import Pipeline
 
 WINDOW, REFIT_EVERY = 8000, 1000
 PAIRS, BATCH = 200_000, 1000
+QUIET_KEYS, QUIET_PAIRS = 200, 300
 _SUPPLY = distances(2_000_000)
 
 
@@ -69,6 +72,7 @@ def rows() -> Iterator[Row]:
         ]:
             yield Row(f"`auto`, {work}", baseline, 1e9 / ours, 1e9 / theirs, "ns/pair")
     yield _memory()
+    yield _quiet_member()
     yield _help()
 
 
@@ -93,6 +97,24 @@ def _memory() -> Row:
     tracemalloc.stop()
     work = f"one stream's memory after {10 * PAIRS:,} pairs"
     return Row(work, f"after {PAIRS:,}", kilobytes[1], kilobytes[0], "kB")
+
+
+def _quiet_member() -> Row:
+    """What one more key costs, once it has sent a day's pairs one at a time."""
+
+    def kilobytes(pool: str | None) -> float:
+        pipeline, scores, traced = Pipeline(Settings(Options())), iter(_SUPPLY.tolist()), []
+        tracemalloc.start()
+        for fleet in ("first", "second"):  # the first fills the pool's own window
+            for _, key in product(range(QUIET_PAIRS), range(QUIET_KEYS)):
+                pipeline.add(Event("distance", next(scores), f"{fleet}-{key}", pool=pool))
+            gc.collect()
+            traced.append(tracemalloc.get_traced_memory()[0] / 1000)
+        tracemalloc.stop()
+        return (traced[1] - traced[0]) / QUIET_KEYS
+
+    work = f"a pool's key after {QUIET_PAIRS} pairs"
+    return Row(work, "such a key in no pool", kilobytes("site"), kilobytes(None), "kB")
 
 
 def _help() -> Row:

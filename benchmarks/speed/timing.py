@@ -27,3 +27,9 @@ def distances(count: int) -> np.ndarray:
     random = np.random.default_rng(0)
     same = random.random(count) < 0.3
     return np.where(same, random.normal(0.35, 0.08, count), random.normal(1.0, 0.15, count))
+
+
+def embeddings(count: int) -> np.ndarray:
+    """Pairs (2, count, 128) that lie about `distances` apart."""
+    first, step = np.random.default_rng(0).normal(size=(2, count, 128)) / np.sqrt(128)
+    return np.float32([first, first + step * distances(count)[:, None]])

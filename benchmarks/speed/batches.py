@@ -1,80 +1,40 @@
-"""The daemon on a real broker, with transactions on and its default options. Needs Java, Maven and kcat.
-
-Broker, daemon and reader share the machine. Each round starts a new daemon on a backlog, and its start
-is not timed.
-"""
+"""The daemon on backlogs of binary batches, and its restore. Needs Java and Maven."""
 
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed.daemon_rig import Run, binary_backlog, json_backlog, poll_and_discard
-from benchmarks.speed.timing import Row, distances, interleaved
-from streamthresh import events
+from benchmarks.speed.daemon_rig import BARE, ROUNDS, Run, binary_backlog, poll_and_discard
+from benchmarks.speed.timing import Row, distances, embeddings, interleaved
 from streamthresh.kafka.cluster import Cluster
 from streamthresh.kafka.group_topics import GroupTopics
 from streamthresh.options import Options
 from tests.broker import Broker
 
-ROUNDS = 3
-DISTANCES = 400_000
 EMBEDDINGS, EMBEDDING_REPEATS = 20_000, 15
 IMAGES, IMAGE_SHAPE = 40_000, (28, 28, 1)
 BATCH = 500
 KEYS = 10_000
 ENCODER_BATCH = 128
-BARE = "kafka-python polls and discards"
 
 
 def rows() -> Iterator[Row]:
     with Broker() as broker:
-        yield single_scores(broker.cluster, keys=1)
-        yield single_scores(broker.cluster, keys=2000)
-        yield single_embeddings(broker.cluster, keys=200)
         yield binary_embeddings(broker.cluster)
         yield images(broker.cluster)
+
+
+def restores() -> Iterator[Row]:
+    with Broker() as broker:
         yield from restore(broker.cluster)
 
 
-def single_scores(cluster: Cluster, keys: int) -> Row:
-    work = f"one distance per record, {keys:,} {'key' if keys == 1 else 'keys'}"
-    return _beside_a_bare_consumer(
-        cluster, work, [b'{"distance":%.6f}' % each for each in distances(100_000)], keys
-    )
-
-
-def single_embeddings(cluster: Cluster, keys: int) -> Row:
-    lines = [events.encode({"embeddings": pair}) for pair in _embeddings().swapaxes(0, 1)]
-    work = f"one pair of 128-dimensional embeddings per JSON record, {keys} keys"
-    return _beside_a_bare_consumer(cluster, work, lines, keys, least=0)
-
-
-def _beside_a_bare_consumer(
-    cluster: Cluster, work: str, values: list[bytes], keys: int, least: int = DISTANCES
-) -> Row:
-    """The backlog is long enough for every key to be refitted."""
-    count = max(least, keys * Options().refit_every * 11 // 10)
-    names = np.random.default_rng(0).integers(keys, size=count).tolist()
-    topic = json_backlog(cluster, (b"gate-%d|%s\n" % line for line in zip(names, cycle(values))))
-
-    def ours() -> float:
-        with Run(cluster, topic) as run:
-            return run.records_per_second(count)
-
-    def bare() -> float:
-        records, seconds = poll_and_discard(cluster, topic)
-        return records / seconds
-
-    return Row(work, BARE, *interleaved(ours, bare, rounds=ROUNDS))
-
-
 def binary_embeddings(cluster: Cluster) -> Row:
-    topic = binary_backlog(cluster, _batches("embeddings", _embeddings()) * EMBEDDING_REPEATS)
+    topic = binary_backlog(cluster, _batches("embeddings", embeddings(EMBEDDINGS)) * EMBEDDING_REPEATS)
     pairs = EMBEDDINGS * EMBEDDING_REPEATS
 
     def bare() -> float:
@@ -141,8 +101,3 @@ def _daemon(cluster: Cluster, topic: str, pairs: int, *flags: str) -> float:
 
 def _batches(field: str, pairs: np.ndarray) -> list[dict[str, np.ndarray]]:
     return [{field: batch} for batch in np.split(pairs, pairs.shape[1] // BATCH, axis=1)]
-
-
-def _embeddings() -> np.ndarray:
-    first, step = np.random.default_rng(0).normal(size=(2, EMBEDDINGS, 128)) / np.sqrt(128)
-    return np.float32([first, first + step * distances(EMBEDDINGS)[:, None]])
