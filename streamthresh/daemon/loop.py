@@ -27,6 +27,7 @@ from streamthresh.daemon.intake import Run, RunSize, start_reading
 from streamthresh.daemon.lookout import Lookout
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import STAMP_PREFIX, Outbox
+from streamthresh.daemon.pair_reader import PairReader
 from streamthresh.daemon.recovery import Recovery
 from streamthresh.daemon.singles import Singles, read_singles
 from streamthresh.daemon.task import Task
@@ -64,7 +65,7 @@ class Loop:
         self._recovery, self._tasks, self._new_committer = recovery, tasks, new_committer
         self._cluster, self._layout, self._config = recovery.cluster, recovery.layout, recovery.layout.config
         self._encoder, self._metrics, self._health, self._stop = encoder, metrics, metrics.health, stop
-        self._budget = Budget()
+        self._budget, self._pair_reader = Budget(), PairReader(self._layout)
         self._run_size = RunSize() if encoder is None else RunSize(records=1)
         self._polled: deque[list[ConsumerRecord]] = deque()  # each partition's records, not yet taken
         self._on_device: Run | None = None
@@ -177,7 +178,11 @@ class Loop:
         task, started = self._tasks[records[0].partition], time.monotonic()
         try:
             singles = read_singles(records, self._config.decoder) if task.only_counts else None
-            run = singles or start_reading(records, self._layout, self._encoder)
+            run = (
+                singles
+                or self._pair_reader.read(records)
+                or start_reading(records, self._layout, self._encoder)
+            )
         except RegistryError as error:
             self._await_registry(error)
             return

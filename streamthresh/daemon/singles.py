@@ -24,10 +24,9 @@ _SAMPLE = 8  # records that are tried first, so that other traffic is not transl
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
-class Single(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """An event that needs no check but those of its key, model and pool."""
+class OfOnePair(msgspec.Struct, gc=False, forbid_unknown_fields=True, kw_only=True):
+    """The fields that may stand beside one pair, in forms that need no check but those of the three names."""
 
-    score: _Finite
     key: str | int | None = None
     model: str | int | None = None
     pool: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | None = None
@@ -35,6 +34,10 @@ class Single(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     id: str | int | None = None
     subject: str | int | None = None
     same: bool | int | None = None
+
+
+class Single(OfOnePair):
+    score: _Finite
 
 
 class _Distance(Single):
@@ -54,6 +57,9 @@ class Singles(NamedTuple):
 _DECODERS = [
     form.Decoder(kind).decode for kind in (_Distance, _Similarity) for form in (msgspec.json, msgspec.msgpack)
 ]
+_RUN_DECODERS = [
+    msgspec.msgpack.Decoder(run).decode for run in (dict[str, list[_Distance]], dict[str, list[_Similarity]])
+]
 
 
 def read_singles(records: Sequence[ConsumerRecord], decoder: Decoder) -> Singles | None:
@@ -64,35 +70,32 @@ def read_singles(records: Sequence[ConsumerRecord], decoder: Decoder) -> Singles
     values = [record.value or b"" for record in records]
     if max(map(len, values)) > _MAX_BYTES:
         return None
-    if decoder.translates(values[0]):
+    if decoder.maps or all(map(decoder.translates, values)):
         return _translated(records[:_SAMPLE], decoder) and _translated(records, decoder)
-    singles = _decoded(values)
-    return None if singles is None else Singles(records, singles)
+    for decode in _DECODERS:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return Singles(records, list(map(decode, values)))
+    return None
 
 
 def _translated(records: Sequence[ConsumerRecord], decoder: Decoder) -> Singles | None:
-    kept, values, filtered = [], [], []
+    kept, fields, filtered = [], [], []
+    parse, select = decoder.parse, decoder.select
     try:
         for record in records:
-            if not decoder.translates(record.value):
-                return None
             try:
-                values.append(encode(decoder.select(decoder.parse(record.value)), binary=True))
+                fields.append(select(parse(record.value)))
                 kept.append(record)
             except Filtered:
                 filtered.append(record)
-        keys = {record.key for record in kept if schema_id(record.value) is not None}
+        keys = {record.key for record in kept if record.value[0] == 0}  # beside framed values
         for number, key in {schema_id(key): key for key in keys}.items():
             if number is not None:
-                decoder.parse(key)
+                parse(key)
+        packed = encode({"run": fields}, binary=True)  # refuses what the usual way could not write
     except Refusal:
         return None
-    singles = _decoded(values)
-    return None if singles is None else Singles(kept, singles, filtered)
-
-
-def _decoded(values: list[bytes]) -> list[Single] | None:
-    for decode in _DECODERS:
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            return list(map(decode, values))
+    for decode in _RUN_DECODERS:
+        with suppress(msgspec.DecodeError):
+            return Singles(kept, decode(packed)["run"], filtered)
     return None

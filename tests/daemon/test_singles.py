@@ -6,15 +6,18 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from kafka import TopicPartition
+from msgspec import structs
 
 from streamthresh.daemon.changelog import Snapshot
 from streamthresh.daemon.config import DaemonConfig
 from streamthresh.daemon.intake import RunSize, read
 from streamthresh.daemon.lone_pairs import LonePairs
+from streamthresh.daemon.pair_reader import PairReader
 from streamthresh.daemon.singles import read_singles
 from streamthresh.daemon.state import PartitionState
 from streamthresh.daemon.task import Task
 from streamthresh.daemon.topics import Layout
+from streamthresh.errors import Refusal
 from streamthresh.events import encode
 from streamthresh.records.decoder import Decoder, Filtered
 from streamthresh.records.paths import FieldPath
@@ -116,6 +119,47 @@ def test_lone_pairs_are_counted_and_refused_like_any_event(metric, monkeypatch):
     monkeypatch.setattr(LonePairs, "hold", lambda *_: False)
     assert short == outcome()
     assert np.mean(held) > 0.8
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_a_run_of_lone_pairs_is_read_as_each_would_be(partitions):
+    rng, layout = np.random.default_rng(0), Layout(CONFIG, partitions, {})
+    reader = PairReader(layout)
+
+    def any_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def lone(offset, pair):
+        fields = {
+            "embeddings": pair,
+            "key": any_of(None, None, "", "a", "d", 0, "k" * 300),
+            "model": any_of(None, "m"),
+            "pool": any_of(None, None, "a"),
+            "ts": any_of(None, 0, offset),
+        }
+        fields |= {name: any_of(None, 7, 0) for name in ("subject", "id", "same")}
+        return record(encode(fields), any_of(b"a", b"d", b"\xff", None), offset, any_of(-1, 5 * offset))
+
+    def plain(event):
+        if isinstance(event, Refusal):
+            return event.cause, str(event)
+        return structs.replace(event, values=(event.values.dtype, event.values.tolist()))
+
+    records = [lone(*each) for each in enumerate(embeddings(1000).swapaxes(0, 1))]
+    for run in (records[:500], records[500:]):
+        assert list(map(plain, reader.read(run).events())) == [plain(read(each, layout)) for each in run]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [[[1, 2], [3]], [[1], [2, 3, 4]], [[1], [2]], [[1, 2], [3, 1e31]], [[], []], [[[1, 2]], [[3, 4]]], None],
+)
+def test_any_other_embeddings_in_a_run_are_read_the_usual_way(other):
+    reader = PairReader(Layout(CONFIG, 1, {}))
+    pair, other = (record(encode({"embeddings": each})) for each in ([[1, 2], [3, 4]], other))
+    assert reader.read([pair, pair])
+    assert reader.read([pair, other]) is None
+    assert reader.read([other, pair]) is None
 
 
 @pytest.mark.parametrize(
