@@ -36,7 +36,7 @@ from tests.daemon.site import (
     with_bad_records,
 )
 
-KEYS = 24
+KEYS, POOLED_KEYS = 24, 8
 CALM_KEYS = ["f", "a", "b"]  # one in each partition
 MOST_GROWTH = 0.05
 
@@ -144,7 +144,7 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         soak, samples = Soak(brokers, site, calm, minutes), []
         process = psutil.Process(soak.witness.process.pid)
         with (
-            site.load(with_bad_records(mixed_traffic(KEYS, seed)), rate),
+            site.load(with_bad_records(_partly_pooled(mixed_traffic(KEYS, seed), seed)), rate),
             calm.load(_an_update_each(seed), 10),
             ThreadPoolExecutor() as pool,
         ):
@@ -178,6 +178,15 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         raise click.ClickException("its memory has not levelled off")
 
 
+def _partly_pooled(traffic: Iterator[tuple[str, bytes]], seed: int) -> Iterator[tuple[str, bytes | dict]]:
+    """Every fifth record is a pooled key's."""
+    rng = np.random.default_rng(seed)
+    while True:
+        yield from itertools.islice(traffic, 4)
+        pool = f"pool-{(member := rng.integers(POOLED_KEYS)) % 2}"
+        yield pool, {"key": f"member-{member}", "pool": pool, "distance": distances(rng, 5)}
+
+
 def _an_update_each(seed: int) -> Iterator[tuple[str, dict]]:
     rng = np.random.default_rng(seed)
     return ((key, {"distance": distances(rng, PACE["refit_every"])}) for key in itertools.cycle(CALM_KEYS))
@@ -188,8 +197,7 @@ def _verify(site: Site, *instances: Instance) -> None:
     site.assert_as_if_unbroken()
     latest = [updates[-1] for updates in by_stream(site.updates()).values()]
     click.echo(
-        f"{site.name}: {len(site.read(site.input)):,} records, "
-        f"{sum(each.pairs_seen for each in latest):,} pairs: "
+        f"{site.name}: {len(site.read(site.input)):,} records: "
         f"{sum(each.seq for each in latest):,} updates and {len(site.dead_letters()):,} dead letters, "
         "all as in an unbroken run"
     )

@@ -11,7 +11,7 @@ So whatever one clock says, no stream expires that was heard within the last hal
 from collections.abc import Iterable
 
 from streamthresh.daemon.changelog import Checkpoint
-from streamthresh.records import NO_TIMESTAMP
+from streamthresh.records.decoder import NO_TIMESTAMP
 from streamthresh.updates import StreamId
 
 _TICKS = 16

@@ -19,7 +19,7 @@ from streamthresh.daemon.singles import OfOnePair
 from streamthresh.daemon.topics import Layout
 from streamthresh.errors import Refusal
 from streamthresh.events import MAX_DIMENSION, MAX_RECORD_BYTES, Event, check_embeddings
-from streamthresh.records import NO_TIMESTAMP
+from streamthresh.records.decoder import NO_TIMESTAMP
 
 _MAX_SENDERS, _MAX_KEY_BYTES = 100_000, 1024  # that are remembered
 
