@@ -157,11 +157,25 @@ def _checked(options: dict[str, Any]) -> Options:
     return Options().replace(**plain)
 
 
-def _numbers(x: npt.ArrayLike) -> np.ndarray:
+def _numbers(x: npt.ArrayLike, advice: str = "") -> np.ndarray:
     try:
-        return np.asarray(x, np.float64)
+        cells = np.asarray(x)  # In a DataFrame's column, each cell may be a vector.
+        return np.asarray(cells.tolist() if cells.dtype == object else x, np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"expected numbers: {error}") from None
+        raise InputError(f"expected numbers: {error}{advice}") from None
+
+
+def _pairs(x: Any) -> np.ndarray:
+    """Scores (N,) or embeddings (2, N, E), which may be the one or two columns of a DataFrame."""
+    is_frame = hasattr(x, "columns")
+    advice = "; give one column of scores, or two columns of vectors" if is_frame else ""
+    pairs = _numbers(x, advice)
+    if is_frame and pairs.shape[1:] == (1,):
+        return pairs[:, 0]
+    sides = pairs.swapaxes(0, 1) if is_frame else pairs
+    if sides.ndim != 1 and (sides.ndim, sides.shape[:1]) != (3, (2,)):
+        raise InputError(f"expected scores (N,) or embeddings (2, N, E), not shape {pairs.shape}{advice}")
+    return sides
 
 
 def _or_none(x: npt.ArrayLike | None) -> np.ndarray | None:
@@ -186,11 +200,9 @@ def _events(
     runners_up: npt.ArrayLike | None = None,
 ) -> list[Event]:
     """Checked events, each within the limits of one."""
-    pairs = _numbers(x)
-    if pairs.ndim != 1 and (pairs.ndim, pairs.shape[:1]) != (3, (2,)):
-        raise InputError(f"expected scores (N,) or embeddings (2, N, E), not shape {pairs.shape}")
+    pairs, subject = _pairs(x), np.asarray(subject, object).tolist()
     count = pairs.shape[pairs.ndim // 2]
-    if np.ndim(subject) and len(subject) != count:
+    if isinstance(subject, list) and len(subject) != count:
         raise InputError(f"`subject` has {len(subject)} entries for {count} pairs")
     if len(bad := np.argwhere(~np.isfinite(pairs))):
         raise InputError(f"the number at {bad[0].tolist()} is {pairs[tuple(bad[0])]}, which is not finite")
@@ -203,7 +215,7 @@ def _events(
                 _kind(pairs, options): pairs[rows] if pairs.ndim == 1 else pairs[:, rows],
                 "reference": reference,
                 "runners_up": None if following is None else following[rows, :MAX_RUNNERS_UP],
-                "subject": list(subject[rows]) if np.ndim(subject) else subject,
+                "subject": subject[rows] if isinstance(subject, list) else subject,
             }
         )
         for rows in (slice(start, start + step) for start in range(0, count, step))
