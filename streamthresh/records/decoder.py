@@ -7,7 +7,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -19,11 +19,12 @@ from streamthresh.errors import Cause, Refusal
 from streamthresh.events import KINDS, Event
 from streamthresh.records.paths import FieldPath
 from streamthresh.records.schemas import Schemas, schema_id
-from streamthresh.records.spelling import parse_number, parse_numbers, parse_time
+from streamthresh.records.spelling import milliseconds_of, parse_number, parse_numbers, parse_time
 
 log = logging.getLogger(__name__)
 
 NO_TIMESTAMP = -1
+_NUMBERS = (float, int)
 
 Fields = dict[str, Any]
 
@@ -115,12 +116,15 @@ class Decoder:
         if isinstance(record, dict):
             for name in self._unmapped.intersection(record):
                 if (found := record[name]) is not None:
-                    fields[name] = found if type(found) is float else _respelt(name, found)
+                    fields[name] = found
         elif not self._finders:
             raise Refusal(Cause.INVALID, f"expected an object, not {type(record).__name__}")
         for name, find in self._finders:
             if (found := find(record)) is not None:
-                fields[name] = found if type(found) is float else _respelt(name, found)
+                fields[name] = found
+        for name, found in fields.items():
+            if type(found) not in _NUMBERS and name in _RESPELLINGS:
+                fields[name] = _respelt(name, found)
         return fields
 
     def check(self, fields: Fields, key: str | None = None, ts: int | None = None) -> Event:
@@ -191,7 +195,9 @@ def _numbers_if_any(value: Any) -> Any:
 
 
 def _time(value: Any) -> Any:
-    if not isinstance(value, str | date):
+    if isinstance(value, datetime):
+        return milliseconds_of(value)
+    if not isinstance(value, (str, date)):
         return value
     if (milliseconds := parse_time(text := str(value))) is None:
         raise Refusal(Cause.INVALID, f"ts {text[:60]!r} is not milliseconds since 1970 or an ISO 8601 time")

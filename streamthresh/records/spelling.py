@@ -99,7 +99,10 @@ def parse_time(text: str) -> int | None:
     try:
         if ":" not in text and (number := _read(text, ".") or _read(text, ",")) is not None:
             return round(number)
-        moment = datetime.fromisoformat(text.strip().replace("/", "-"))
-        return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+        return milliseconds_of(datetime.fromisoformat(text.strip().replace("/", "-")))
     except (ValueError, OverflowError):
         return None
+
+
+def milliseconds_of(moment: datetime) -> int:
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
