@@ -1,1 +1,1 @@
-"""What `watch` shows of a fleet of streams."""
+"""What `watch` and `why` show of a fleet of streams."""

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from streamthresh import __version__
-from streamthresh.cli import demo, fit, orders, produce, record, replay, run, schema, train, watch
+from streamthresh.cli import demo, fit, orders, produce, record, replay, run, schema, train, watch, why
 from streamthresh.errors import InputError
 
 
@@ -33,7 +33,7 @@ def main() -> None:
 
 for command in (
     *(demo.demo, fit.fit, replay.replay, train.train, run.run),
-    *(watch.watch, record.record, produce.produce, schema.schema),
+    *(watch.watch, why.why, record.record, produce.produce, schema.schema),
     *(orders.pin, orders.unpin, orders.reset, orders.forget, orders.inspect),
 ):
     main.add_command(command)

@@ -23,25 +23,54 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.25
+_EXAMPLES = """\b
+Examples:
+  streamthresh watch --bootstrap-servers localhost:9092 --topic thresholds
+  streamthresh watch --bootstrap-servers localhost:9092 --topic thresholds --web 8080"""
 
 
-@click.command(
-    cls=Command,
-    epilog="\b\nExample:\n  streamthresh watch --bootstrap-servers localhost:9092 --topic thresholds",
-)
+@click.command(cls=Command, epilog=_EXAMPLES)
 @click.option("--topic", required=True, help="The daemon's output topic.")
 @click.option(
     "--only-key", "keys", multiple=True, metavar="KEY", help="Show this key alone. May be repeated."
 )
 @click.option("--until-end", is_flag=True, help="Stop at the topic's present end.")
+@click.option("--web", "port", type=click.IntRange(1, 65535), metavar="PORT", help="Serve a page instead.")
+@click.option(
+    "--web-host",
+    "host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where the page listens. It has no login.",
+)
+@click.option("--history-topic", metavar="TOPIC", help="The daemon's history topic, for the page.")
 @kafka_options
-def watch(cluster: Cluster, topic: str, keys: tuple[str, ...], until_end: bool) -> None:
+def watch(
+    cluster: Cluster,
+    topic: str,
+    keys: tuple[str, ...],
+    until_end: bool,
+    port: int | None,
+    host: str,
+    history_topic: str | None,
+) -> None:
     """Follow the threshold updates, from the topic's start.
 
     A terminal gets a live table of the streams. A pipe gets every update, as JSON Lines.
+    With --web, a browser gets the whole fleet, and each key's past.
     """
+    if port and until_end:
+        raise click.UsageError("--web serves until it is stopped, so it does not go with --until-end.")
     # End on SIGTERM as on Ctrl-C, so that the terminal gets its cursor back.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if port:
+        from streamthresh.board.follower import follow
+        from streamthresh.board.web import serve
+
+        history = follow(cluster, history_topic, keys, history=True) if history_topic else None
+        serve(follow(cluster, topic, keys), history, host, port)
+        return
     with suppress(KeyboardInterrupt), closing(_polls(cluster, topic, until_end)) as polls:
         opened = chain([next(polls)], polls)  # an error or a wait comes before the table takes the screen
         wanted = ((change for change in poll if not keys or change.stream.key in keys) for poll in opened)
