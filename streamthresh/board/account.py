@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from streamthresh.board.timeline import Moment
-from streamthresh.display.words import bounded, number, percent
+from streamthresh.display.words import measured_rates, number, percent
 from streamthresh.files.text import counted, printable, quoted
 from streamthresh.updates import EXPLANATIONS, Explanation, Overruled, Update
 
@@ -63,10 +63,8 @@ def grounds(update: Update) -> str:
 def error_rates(update: Update) -> Iterator[str]:
     if update.estimated.fmr is not None:
         yield f"Estimated: FMR {percent(update.estimated.fmr)}, FNMR {percent(update.estimated.fnmr)}."
-    if measured := update.measured:
-        rates = {"FMR": measured.fmr, "FNMR": measured.fnmr, "precision": measured.precision}
-        if known := ", ".join(f"{name} {bounded(rate)}" for name, rate in rates.items() if rate):
-            yield f"Measured on {counted(measured.reviews, 'review')}: {known}."
+    if update.measured and (rates := measured_rates(update.measured)):
+        yield f"Measured on {counted(update.measured.reviews, 'review')}: {rates}."
 
 
 def shadow(overruled: Overruled) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,18 +18,42 @@ from streamthresh.options import Settings
 
 if TYPE_CHECKING:
     from streamthresh.embedding import PairEncoder
+    from streamthresh.evaluate.figures import Picks
     from streamthresh.files.source import Source
 
 _EXAMPLES = """\b
 Examples:
   streamthresh replay events.jsonl --updates -
-  streamthresh replay scores.csv --shuffle --fixed 0.6 --report report.html"""
+  streamthresh replay scores.csv --shuffle --fixed 0.6 --report report.html
+  streamthresh replay scores.csv --simulate-reviews 0.01 --report report.html"""
 
 
 @click.command(cls=Command, epilog=_EXAMPLES)
 @click.option("--updates", type=OUTPUT, metavar="OUT", help="Write every update here; - is standard output.")
 @click.option("--shuffle", is_flag=True, help="Replay the pairs in a random order.")
-@click.option("--seed", type=int, default=0, show_default=True, help="The seed of --shuffle.")
+@click.option("--seed", type=int, default=0, show_default=True, help="For --shuffle and simulated reviews.")
+@click.option(
+    "--simulate-reviews",
+    "review_share",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SHARE",
+    help="Send the labels of this share of the pairs back as reviews, and show what they buy.",
+)
+@click.option(
+    "--review-delay",
+    type=click.IntRange(0),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="How many of the file's pairs pass before a simulated review arrives.",
+)
+@click.option(
+    "--review-picks",
+    type=click.Choice(["planned", "random"]),
+    default="planned",
+    show_default=True,
+    help="Whether the simulated queue follows the updates' review plan.",
+)
 @report_options
 @click.option(
     "--calibration-pairs",
@@ -50,17 +75,26 @@ def replay(
     updates: Path | None,
     shuffle: bool,
     seed: int,
+    review_share: float | None,
+    review_delay: int,
+    review_picks: Picks,
 ) -> None:
     """Stream FILE through the daemon's own pipeline, and show what it would have published.
 
     FILE is JSON, a table, a workbook, Parquet, a NumPy file or a recording; - is standard input.
     """
     from streamthresh.evaluate.audit import Audit
+    from streamthresh.evaluate.figures import Simulation
     from streamthresh.files.opening import open_output, progress_bar
     from streamthresh.files.shuffle import shuffled
     from streamthresh.pipeline import Pipeline
 
-    evaluation = reporting.start(source, settings, encoder, "replay")
+    simulation = None
+    if review_share is not None:
+        if math.isnan(review_share):
+            raise click.UsageError("--simulate-reviews must be a number.")
+        simulation = Simulation(review_share, review_delay, review_picks, seed)
+    evaluation = reporting.start(source, settings, encoder, "replay", simulation)
     pipeline, drifts = evaluation or Pipeline(settings), 0
     shuffle = shuffle or source.non_matches is not None  # A file per class has no order of its own.
     audit = Audit(source.bad_rows.name, order_matters=not shuffle)

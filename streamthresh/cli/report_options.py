@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamthresh.embedding import PairEncoder
     from streamthresh.evaluate.audit import Audit
     from streamthresh.evaluate.evaluation import Evaluation
-    from streamthresh.evaluate.figures import Mode
+    from streamthresh.evaluate.figures import Mode, Simulation
     from streamthresh.files.source import Source
     from streamthresh.threshold.stream import Stream
     from streamthresh.updates import StreamId
@@ -50,10 +50,15 @@ class Reporting:
     calibration_pairs: int = 1000
 
     def start(
-        self, source: Source, settings: Settings, encoder: PairEncoder | None, mode: Mode
+        self,
+        source: Source,
+        settings: Settings,
+        encoder: PairEncoder | None,
+        mode: Mode,
+        simulation: Simulation | None = None,
     ) -> Evaluation | None:
         """An evaluation, unless nothing asks for one: it runs a second estimator."""
-        if not (self.report or self.figures or self.fixed or source.asks_for_labels):
+        if not (self.report or self.figures or self.fixed or source.asks_for_labels or simulation):
             return None
         if not all(map(math.isfinite, self.fixed)):
             raise click.UsageError("--fixed must be finite.")
@@ -62,7 +67,9 @@ class Reporting:
         fixed = {f"fixed:{threshold}": threshold for threshold in self.fixed}
         if encoder and encoder.margin is not None:
             fixed["margin"] = encoder.margin
-        return Evaluation(settings, fixed=fixed, calibration_pairs=self.calibration_pairs, mode=mode)
+        return Evaluation(
+            settings, fixed=fixed, calibration_pairs=self.calibration_pairs, mode=mode, simulation=simulation
+        )
 
     def finish(
         self,
@@ -83,7 +90,7 @@ class Reporting:
 
         warnings = [*source.bad_rows.warnings(), *audit.finish()]
         summary, notes = (
-            summarise(streams, audit.references.total(), drifts),
+            summarise(streams, audit.pairs, audit.references.total(), drifts),
             [*advice(streams, audit.references)],
         )
         _say(*(f"Warning: {warning}" for warning in warnings), *summary, *notes)

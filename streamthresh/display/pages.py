@@ -6,8 +6,9 @@ from collections.abc import Callable
 import jinja2
 from markupsafe import Markup
 
-from streamthresh.display.words import bounded, duration, number, percent, utc
+from streamthresh.display.words import duration, number, percent, utc
 from streamthresh.files.text import counted, printable
+from streamthresh.updates import Bounded
 
 
 def templates(package: str, folder: str, *filters: Callable[..., object]) -> jinja2.Environment:
@@ -20,7 +21,7 @@ def templates(package: str, folder: str, *filters: Callable[..., object]) -> jin
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shared = (bounded, counted, duration, number, percent, printable, utc, _prose, _rate, _thousands)
+    shared = (counted, duration, number, percent, printable, utc, _prose, _rate, _thousands, _with_range)
     environment.filters |= {function.__name__.lstrip("_"): function for function in (*shared, *filters)}
     return environment
 
@@ -37,6 +38,12 @@ def _prose(text: str) -> Markup:
 
 def _rate(value: float | None) -> str:
     return "\N{EN DASH}" if value is None else percent(value)
+
+
+def _with_range(rate: Bounded | None) -> Markup:
+    if rate is None:
+        return Markup(_rate(None))
+    return Markup("{} <small>{} to {}</small>").format(*map(percent, (rate.value, rate.low, rate.high)))
 
 
 def _thousands(count: int) -> str:

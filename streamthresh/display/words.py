@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamthresh.files.text import printable
-from streamthresh.updates import Bounded, StreamId
+from streamthresh.updates import Bounded, Measured, StreamId
 
 
 def number(value: float | None) -> str:
@@ -32,6 +32,12 @@ def bounded(rate: Bounded) -> str:
     '2.00% (1.10% to 4.50%)'
     """
     return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})"
+
+
+def measured_rates(measured: Measured) -> str:
+    """Empty if the reviews show none."""
+    rates = {"FMR": measured.fmr, "FNMR": measured.fnmr, "precision": measured.precision}
+    return ", ".join(f"{name} {bounded(rate)}" for name, rate in rates.items() if rate)
 
 
 def utc(ms: int) -> str:

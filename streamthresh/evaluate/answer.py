@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from streamthresh.display.words import number, percent
-from streamthresh.evaluate.figures import Errors, Figures, StreamFigures
+from streamthresh.evaluate.figures import Figures, StreamFigures
+from streamthresh.evaluate.remarks import remarks
 from streamthresh.evaluate.summary import standing, tally_of_statuses
-from streamthresh.evaluate.verdict import asked_fmr, comparable, exceeds, gain, loss_for
+from streamthresh.evaluate.verdict import allowed_loss, both_rates, comparable, gain, loss_for, misses, result
 from streamthresh.files.text import counted
+from streamthresh.options import Options
 
 _BASELINES = {
     "eer": "the equal-error threshold frozen on the first labelled pairs",
@@ -21,7 +23,7 @@ _FEWEST_LABELLED_FALSE_MATCHES = 10  # With fewer, a threshold for a rate is mos
 def answer(figures: Figures) -> str:
     """A headline, a line break, and the sentences that back it."""
     headline, *rest = _sentences(figures)
-    return headline + "\n" + " ".join(rest)
+    return headline + "\n" + " ".join([*rest, *remarks(figures)])
 
 
 def _sentences(figures: Figures) -> list[str]:
@@ -32,18 +34,25 @@ def _sentences(figures: Figures) -> list[str]:
         return wrong_way
     if not any(map(_had_threshold, figures.streams)):
         # Accepting nothing has error rates too, but to rank them would mislead.
-        opening = ["No threshold was found without the labels.", _last_word(figures), *_with_labels(figures)]
+        helped_by = f"with {counted(figures.reviews, 'review')}" if figures.reviews else "without the labels"
+        opening = [f"No threshold was found {helped_by}.", _last_word(figures), *_with_labels(figures)]
         return [*opening, *_given_thresholds(figures, but=None)]
     sentences = _of_a_fit(figures) if figures.mode == "fit" else _of_a_replay(figures)
-    rate, ours = asked_fmr(figures.objective), figures.rules[figures.method]
-    if exceeds(rate, ours, figures.non_matches):
-        sentences.insert(
-            0, f"The aim of {percent(rate)} false matches was missed: there were {percent(ours.fmr)}."
-        )
-    missed = sum(exceeds(asked_fmr(s.objective), s.rules[s.method], s.non_matches) for s in judged)
+    if misses(figures, figures.method):
+        sentences.insert(0, _missed_aim(figures))
+    missed = sum(misses(stream, stream.method) for stream in judged)
     if missed and len(judged) > 1:
         sentences.insert(1, f"The aim was missed in {missed:,} of {len(judged):,} streams.")
     return sentences
+
+
+def _missed_aim(figures: Figures) -> str:
+    options, ours = Options(objective=figures.objective), figures.rules[figures.method]
+    if options.target_precision:
+        return f"The aim of {percent(options.target_precision)} precision was missed: it was {percent(ours.precision)}."
+    return (
+        f"The aim of {percent(options.target_fmr)} false matches was missed: there were {percent(ours.fmr)}."
+    )
 
 
 def _of_the_direction(streams: list[StreamFigures]) -> list[str]:
@@ -74,7 +83,7 @@ def _had_threshold(stream: StreamFigures) -> bool:
 
 def _of_a_replay(figures: Figures) -> list[str]:
     ours, judged = (
-        _result(figures, figures.method),
+        result(figures, figures.method),
         counted(figures.matches + figures.non_matches, "labelled pair"),
     )
     streams = comparable(figures)
@@ -96,9 +105,10 @@ def _of_a_replay(figures: Figures) -> list[str]:
 
     gains = [gain(figures, [stream]) for stream in streams]
     helped, hurt = sum(each > 0 for each in gains), sum(each < 0 for each in gains)
+    seen = f"only {counted(figures.reviews, 'review')}" if figures.reviews else "no label"
     sentences = [
         _verdict(figures, gain(figures, streams), helped, hurt),
-        f"On {judged}, that compares {figures.method}, which saw no label,",
+        f"On {judged}, that compares {figures.method}, which saw {seen},",
         f"with {_describe(figures, figures.baseline)}.",
     ]
     if len(streams) > 1:
@@ -117,7 +127,8 @@ def _verdict(figures: Figures, overall: float, helped: int, hurt: int) -> str:
     assert figures.baseline is not None
     loss, theirs = loss_for(figures.objective), figures.rules[figures.baseline]
     # The errors that are quoted include the streams that never moved, which `overall` leaves out.
-    quoted = overall if loss.field == "fmr" else loss.of(theirs) - loss.of(figures.rules[figures.method])
+    is_promise = allowed_loss(figures.objective) is not None
+    quoted = overall if is_promise else loss.of(theirs) - loss.of(figures.rules[figures.method])
     if not overall and not (helped and hurt):
         verdict = "made no clear difference" + " overall" * bool(helped or hurt)
     elif overall * quoted > 0 and (overall * (helped - hurt) > 0 or helped == hurt == 0):
@@ -128,28 +139,29 @@ def _verdict(figures: Figures, overall: float, helped: int, hurt: int) -> str:
         rival = f"at the fixed {number(theirs.threshold)}"
     else:
         rival = "at the anchor" if figures.baseline == "anchor" else "if frozen"
-    if loss.field == "fmr":
-        against = f"{percent(theirs.fmr)} and {percent(theirs.fnmr)}"
+    if is_promise:
+        against = f"{percent(getattr(theirs, loss.field))} and {percent(theirs.fnmr)}"
     else:
         against = percent(loss.of(theirs))
-    return f"Adapting {verdict}: {_result(figures, figures.method)}, against {against} {rival}."
+    return f"Adapting {verdict}: {result(figures, figures.method)}, against {against} {rival}."
 
 
 def _hindsight(figures: Figures) -> str:
     if any(stream.best_periods > 1 for stream in figures.streams):
-        return f"With hindsight, the best threshold of each period gives {_result(figures, 'best')}."
-    return f"With hindsight, the best single threshold gives {_result(figures, 'best_fixed')}."
+        return f"With hindsight, the best threshold of each period gives {result(figures, 'best')}."
+    return f"With hindsight, the best single threshold gives {result(figures, 'best_fixed')}."
 
 
 def _of_a_fit(figures: Figures) -> list[str]:
     loss, ours = loss_for(figures.objective), figures.rules[figures.method]
     missing = sum(not _had_threshold(stream) for stream in figures.streams)
+    helped_by = f"with {counted(figures.reviews, 'review')}" if figures.reviews else "without labels"
     sentences = [
-        f"Fitted without labels: {_loss(figures, figures.method)}, "
+        f"Fitted {helped_by}: {percent(loss.of(ours))} {loss.name}, "
         f"against {percent(loss.of(figures.rules['best_fixed']))} at best.",
         _last_word(figures),
         f"On {counted(figures.matches + figures.non_matches, 'labelled pair')}, that gives",
-        f"{_both_rates(ours)}.",
+        f"{both_rates(ours)}.",
         *_with_labels(figures),
         *_given_thresholds(figures, but=None),
     ]
@@ -159,13 +171,13 @@ def _of_a_fit(figures: Figures) -> list[str]:
 
 
 def _with_labels(figures: Figures) -> Iterator[str]:
-    threshold, rate = figures.rules["best_fixed"].threshold, asked_fmr(figures.objective)
+    threshold, rate = figures.rules["best_fixed"].threshold, Options(objective=figures.objective).target_fmr
     best = (
         "each stream's best threshold"
         if threshold is None
         else f"the best threshold is {number(threshold)}, and"
     )
-    yield f"With the labels, {best} has {_result(figures, 'best_fixed')}."
+    yield f"With the labels, {best} has {result(figures, 'best_fixed')}."
     non_matches = figures.non_matches // figures.compared_streams
     if rate is not None and non_matches * rate < _FEWEST_LABELLED_FALSE_MATCHES:
         yield f"It rests on only {non_matches:,} non-matches, so its rate on new pairs may be far from that."
@@ -215,22 +227,8 @@ def _given_thresholds(figures: Figures, but: str | None) -> Iterator[str]:
     """How the user's own thresholds did."""
     for rule in figures.rules:
         if rule != but and rule.startswith(("fixed:", "anchor", "margin")):
-            yield f"{_describe(figures, rule).capitalize()} had {_result(figures, rule)}."
+            yield f"{_describe(figures, rule).capitalize()} had {result(figures, rule)}."
 
 
 def _describe(figures: Figures, rule: str) -> str:
     return _BASELINES.get(rule, f"the fixed threshold {number(figures.rules[rule].threshold)}")
-
-
-def _loss(figures: Figures, rule: str) -> str:
-    loss = loss_for(figures.objective)
-    return f"{percent(loss.of(figures.rules[rule]))} {loss.name}"
-
-
-def _result(figures: Figures, rule: str) -> str:
-    """A false-match rate says little without its price."""
-    return _loss(figures, rule) if asked_fmr(figures.objective) is None else _both_rates(figures.rules[rule])
-
-
-def _both_rates(errors: Errors) -> str:
-    return f"{percent(errors.fmr)} false matches and {percent(errors.fnmr)} false non-matches"

@@ -75,6 +75,7 @@ class Audit:
         self._unreadable = 0
         self.first_unreadable: list[str] = []
         self.references: Counter[StreamId] = Counter()
+        self.pairs = 0
         self.has_usable_labels = False
 
     def add(self, line: int, event: Event) -> None:
@@ -82,6 +83,7 @@ class Audit:
             self.references[event.stream] += event.size
         if event.reference or event.review:
             return
+        self.pairs += event.size
         try:
             labels = read_labels(event.same, event.size)
         except ValueError as error:

@@ -1,16 +1,18 @@
 """Runs both methods over the same events, and compares them with thresholds that labels would give."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from streamthresh.evaluate.answer import answer
-from streamthresh.evaluate.figures import Figures, Mode, pooled
+from streamthresh.evaluate.figures import Figures, Mode, Simulation, pooled
 from streamthresh.evaluate.ledger import Ledger
-from streamthresh.evaluate.scoring import score_stream
+from streamthresh.evaluate.review_queue import ReviewedPipeline
+from streamthresh.evaluate.sample import labels_of
+from streamthresh.evaluate.scoring import score_pool, score_stream
 from streamthresh.events import Event
-from streamthresh.files.labels import UNLABELLED, read_labels
 from streamthresh.options import Method, Settings
 from streamthresh.pipeline import Pipeline
 from streamthresh.threshold.stream import Stream
@@ -41,42 +43,47 @@ class Evaluation:
         fixed: Mapping[str, float] | None = None,
         calibration_pairs: int = 1000,
         mode: Mode = "replay",
+        simulation: Simulation | None = None,
     ) -> None:
-        whole_file = mode == "fit"
-        self._pipelines: dict[Method, Pipeline] = {
-            "auto": Pipeline(settings.replace(method="auto"), whole_file=whole_file),
-            "valley": Pipeline(
-                settings.replace(method="valley", objective="balanced"), whole_file=whole_file
-            ),
+        by_method = {
+            "auto": settings.replace(method="auto"),
+            "valley": settings.replace(method="valley", objective="balanced"),
         }
+        self._reviewed = {
+            m: ReviewedPipeline(each, simulation) for m, each in by_method.items() if simulation
+        }
+        self._pipelines: Mapping[str, Pipeline] = (
+            {**self._reviewed, "unreviewed": Pipeline(settings)}
+            if simulation
+            else {method: Pipeline(each, whole_file=mode == "fit") for method, each in by_method.items()}
+        )
         self._settings, self._fixed, self._calibration_pairs = settings, dict(fixed or {}), calibration_pairs
-        self._mode, self._fitted = mode, False
+        self._mode, self._simulation, self._fitted = mode, simulation, False
         self._ledgers: dict[StreamId, Ledger] = {}
         self._capacity = _MOST_SAMPLED
 
     @property
     def streams(self) -> dict[StreamId, Stream]:
-        """Each stream, as the method of its own settings has it."""
-        return {
-            id: self._pipelines[ledger.options.method].streams[id] for id, ledger in self._ledgers.items()
-        }
+        """Each stream and pool, as the method of its own settings has it."""
+        return {id: self._pipelines[self._method(id)].streams[id] for id in self._pipelines["auto"].streams}
 
     def add(self, event: Event) -> Sequence[Update]:
-        # The pipelines differ only in their method, so the first refuses whatever the second would.
-        published = {method: pipeline.add(event) for method, pipeline in self._pipelines.items()}
-        ledger = self._ledger(event.stream)
-        for method, updates in published.items():
+        # The pipelines take the same events, so the first refuses whatever the others would.
+        published = {rule: pipeline.add(event) for rule, pipeline in self._pipelines.items()}
+        ledger, own = self._ledger(event.stream), []
+        size = 0 if event.reference or event.review else event.size
+        for rule, updates in published.items():
             for update in updates:
-                self._ledger(update.stream).note(method, update)
-        if not (event.reference or event.review):
+                self._note(rule, update, size if update.stream == event.stream else 0)
+                if rule == self._method(update.stream):
+                    own.append(update)
+        ledger.reviews += event.review is not None
+        ledger.is_search |= event.runners_up is not None
+        if size:
             single = isinstance(event.values, float)
             scores = [event.values] if single else self._pipelines["auto"].scores(event).tolist()
-            try:
-                labels = read_labels(event.same, len(scores))
-            except ValueError:
-                labels = [UNLABELLED] * len(scores)
-            ledger.add(scores, labels, self._capacity)
-        return published[ledger.options.method]
+            ledger.add(scores, labels_of(event), self._capacity)
+        return own
 
     def updates(self) -> list[Update]:
         """In mode `fit`, each stream's one update. Call after the last event."""
@@ -84,15 +91,23 @@ class Evaluation:
             self._fitted = True
             for method, pipeline in self._pipelines.items():
                 for update in pipeline.updates() if pipeline.whole_file else ():
-                    self._ledger(update.stream).histories[method].add(update)
+                    self._ledger(update.stream).histories[method].add(update, update.pairs_seen)
         return [stream.latest for stream in self.streams.values() if stream.latest]
 
     def finish(self, warnings: Iterable[str] = ()) -> Result:
         """Call once, after the last event."""
         self.updates()
-        for ledger in self._ledgers.values():
+        for id, ledger in self._ledgers.items():
             ledger.flush(self._capacity)
-        streams = [score_stream(stream, ledger, self._mode) for stream, ledger in self._ledgers.items()]
+            if self._reviewed:
+                ledger.reviews += self._reviewed[ledger.options.method].reviews[id]
+        keys = Counter(stream.pool_id for stream in self.streams.values() if stream.pool_id)
+        pools = [score_pool(id, self._ledger(id), count) for id, count in keys.items()]
+        streams = [
+            score_stream(id, ledger, self._mode)
+            for id, ledger in self._ledgers.items()
+            if ledger.pairs or id not in keys
+        ]
 
         baselines = {stream.baseline for stream in streams if stream.baseline}
         if len(baselines) > 1:
@@ -107,23 +122,38 @@ class Evaluation:
             objective=self._settings.defaults.objective,
             baseline=next(iter(baselines), None),
             pairs=sum(stream.pairs for stream in streams),
+            reviews=sum(ledger.reviews for ledger in self._ledgers.values()),
+            simulation=self._simulation,
             compared_streams=len(compared),
             matches=sum(stream.matches for stream in compared),
             non_matches=sum(stream.non_matches for stream in compared),
             rules=pooled(compared),
             warnings=list(warnings),
             streams=streams,
+            pools=pools,
         )
         return Result(msgspec.structs.replace(figures, answer=answer(figures)), self._ledgers)
+
+    def _note(self, rule: str, update: Update, coming: int) -> None:
+        """`coming` pairs are in the stream, and not yet in its ledger. A pool has also its keys' pairs."""
+        ledger, stream = self._ledger(update.stream), self._pipelines[rule].streams[update.stream]
+        since_update = stream.pairs_seen - update.pairs_seen
+        ledger.note(rule, update, ledger.pairs + max(coming - since_update, 0))
+
+    def _method(self, stream: StreamId) -> Method:
+        if stream in self._ledgers:
+            return self._ledgers[stream].options.method
+        pool = self._pipelines["auto"].streams[stream].pool_id
+        return self._settings.for_stream(stream, pool and pool.key).method
 
     def _ledger(self, stream: StreamId) -> Ledger:
         if stream in self._ledgers:
             return self._ledgers[stream]
         # A stream's own options can differ from its settings: it may not have inherited the anchor.
-        own = self._pipelines[self._settings.for_stream(stream).method].streams[stream]
+        own = self._pipelines[self._method(stream)].streams[stream]
         options = own.options
         fixed = self._fixed | ({} if options.anchor is None else {"anchor": options.anchor})
-        self._ledgers[stream] = Ledger(options, own.sign, fixed, self._calibration_pairs)
+        self._ledgers[stream] = Ledger(options, own.sign, self._pipelines, fixed, self._calibration_pairs)
         # Halving keeps this rare, and reaches the streams that have fallen silent too.
         if self._capacity > _FEWEST_SAMPLED and self._capacity * len(self._ledgers) > _SAMPLED_PAIRS:
             self._capacity = max(self._capacity // 2, _FEWEST_SAMPLED)

@@ -8,6 +8,16 @@ import msgspec
 from streamthresh.updates import Update
 
 Mode = Literal["replay", "fit"]
+Picks = Literal["planned", "random"]
+
+
+class Simulation(msgspec.Struct, frozen=True):
+    """A review queue that is played from the labels. A verdict comes `delay` pairs of the file late."""
+
+    share: float
+    delay: int
+    picks: Picks = "planned"
+    seed: int = 0
 
 
 class Errors(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,6 +30,7 @@ class Errors(msgspec.Struct, frozen=True, kw_only=True):
     fnmr: float | None
     balanced_error: float | None
     accuracy: float | None
+    precision: float | None
 
 
 class Series(msgspec.Struct, frozen=True):
@@ -47,6 +58,9 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
     objective: str
     pairs: int
     labelled: int
+    # Whether each score is the best result of a search.
+    search: bool
+    reviews: int
     updates: int
     # The updates that changed the threshold.
     moves: int
@@ -82,6 +96,17 @@ class StreamFigures(msgspec.Struct, frozen=True, kw_only=True):
         return self.matches + self.non_matches
 
 
+class PoolFigures(msgspec.Struct, frozen=True, kw_only=True):
+    """A pool is judged through its keys."""
+
+    key: str
+    model: str | None
+    keys: int
+    updates: int
+    drifts: int
+    latest: Update | None
+
+
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = 1
     mode: Mode
@@ -91,6 +116,8 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     # The rule that the answer compares `method` with; `frozen` if the streams have different ones.
     baseline: str | None
     pairs: int
+    reviews: int
+    simulation: Simulation | None
     # The streams that `rules` covers, and their judged pairs.
     compared_streams: int
     matches: int
@@ -98,6 +125,11 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     rules: dict[str, Errors]
     warnings: list[str]
     streams: list[StreamFigures]
+    pools: list[PoolFigures]
+
+
+def precision(true_matches: float, false_matches: float) -> float | None:
+    return true_matches / (true_matches + false_matches) if true_matches + false_matches else None
 
 
 def pooled(streams: Sequence[StreamFigures]) -> dict[str, Errors]:
@@ -111,10 +143,13 @@ def pooled(streams: Sequence[StreamFigures]) -> dict[str, Errors]:
 
     def pool(rule: str) -> Errors:
         thresholds = {stream.rules[rule].threshold for stream in streams}
+        false_matches = sum(stream.rules[rule].false_matches for stream in streams)
+        false_non_matches = sum(stream.rules[rule].false_non_matches for stream in streams)
         return Errors(
             threshold=thresholds.pop() if len(thresholds) == 1 else None,
-            false_matches=sum(stream.rules[rule].false_matches for stream in streams),
-            false_non_matches=sum(stream.rules[rule].false_non_matches for stream in streams),
+            false_matches=false_matches,
+            false_non_matches=false_non_matches,
+            precision=precision(sum(s.matches for s in streams) - false_non_matches, false_matches),
             **{rate: mean(rule, rate) for rate in ("fmr", "fnmr", "balanced_error", "accuracy")},
         )
 

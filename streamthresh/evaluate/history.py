@@ -25,7 +25,8 @@ class History:
     def __init__(self, first_threshold: float | None = None) -> None:
         self.moments: list[Moment] = []
         self.latest: Update | None = None
-        self.first_with_threshold: Update | None = None
+        self.latest_at = 0
+        self.first_with_threshold: Moment | None = None
         self.updates = 0
         self.moves = 0
         self.drifts = 0
@@ -34,17 +35,18 @@ class History:
         self._stride = 1
         self._pairs_by_status: Counter[str] = Counter()
 
-    def add(self, update: Update) -> None:
-        self._pairs_by_status = self.pairs_by_status(update.pairs_seen)
+    def add(self, update: Update, position: int) -> None:
+        """`position` counts the stream's own pairs. It is `pairs_seen`, except in a pool."""
+        self._pairs_by_status = self.pairs_by_status(position)
         self.moves += update.threshold != self._threshold
-        self.latest, self._threshold = update, update.threshold
-        if self.first_with_threshold is None and update.threshold is not None:
-            self.first_with_threshold = update
+        self.latest, self.latest_at, self._threshold = update, position, update.threshold
         self.drifts += update.drift
         if update.drift and self.drifts <= _LISTED_DRIFTS:
-            self.first_drifts.append(Drift(update.pairs_seen, update.ts))
+            self.first_drifts.append(Drift(position, update.ts))
         rates = update.estimated.fmr, update.estimated.fnmr
-        moment = Moment(update.pairs_seen, update.threshold, update.status == "ok", update.drift, *rates)
+        moment = Moment(position, update.threshold, update.status == "ok", update.drift, *rates)
+        if self.first_with_threshold is None and update.threshold is not None:
+            self.first_with_threshold = moment
         if self.updates % self._stride:
             moment = _merged(self.moments.pop(), moment)
         self.moments.append(moment)
@@ -57,7 +59,7 @@ class History:
         """How many of the first `pairs` arrived under `ok`, and under each reason for not being so."""
         if self.latest is None:
             return Counter(too_few_pairs=pairs)
-        return self._pairs_by_status + Counter({self.latest.reason or "ok": pairs - self.latest.pairs_seen})
+        return self._pairs_by_status + Counter({self.latest.reason or "ok": pairs - self.latest_at})
 
 
 def _merged(earlier: Moment, later: Moment) -> Moment:

@@ -1,16 +1,16 @@
 """All that an evaluation remembers of one stream. Its size is bounded, however long the stream is."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamthresh.evaluate.history import History
 from streamthresh.evaluate.roc import Roc
-from streamthresh.evaluate.sample import METHODS, PAIR, Pairs, Pending, Sample, classes, labelled
+from streamthresh.evaluate.sample import PAIR, Pairs, Pending, Sample, classes, labelled
 from streamthresh.files.labels import MATCH, NON_MATCH
-from streamthresh.options import Method, Options
+from streamthresh.options import Options
 from streamthresh.updates import Update
 
 FEWEST_OF_A_CLASS = 10
@@ -22,9 +22,11 @@ def roc_of(pairs: Pairs) -> Roc:
 
 
 def best_threshold(roc: Roc, options: Options, match_weight: float, other_weight: float) -> float:
-    """The best cut for the objective, where an error on a match or a non-match costs this much."""
+    """The best cut for the objective, where a match and a non-match each weigh this much."""
     if options.target_fmr is not None:
         return roc.under_fmr(options.target_fmr)
+    if options.target_precision is not None:
+        return roc.over_precision(options.target_precision, match_weight, other_weight)
     return roc.cheapest(other_weight, match_weight)
 
 
@@ -50,10 +52,18 @@ class Tally:
 class Ledger:
     """Thresholds and scores in here are multiplied by `sign`, so that a match is always below."""
 
-    def __init__(self, options: Options, sign: float, fixed: Mapping[str, float], calibration_pairs: int):
+    def __init__(
+        self,
+        options: Options,
+        sign: float,
+        adapting: Collection[str],
+        fixed: Mapping[str, float],
+        calibration_pairs: int,
+    ) -> None:
         self.options, self.sign = options, sign
-        self.pairs = 0
-        self.histories = {method: History(options.fallback) for method in METHODS}
+        self.pairs = self.reviews = 0
+        self.is_search = options.traffic == "search"
+        self.histories = {method: History(options.fallback) for method in adapting}
         self.sample = Sample()
         self.recent: Pairs = np.empty(0, PAIR)
         self.fixed = {rule: sign * threshold for rule, threshold in fixed.items()}
@@ -62,17 +72,17 @@ class Ledger:
         self.frozen: dict[str, float] = {}
         self.overall, self.since_calibration = Tally(), Tally()
         # How many pairs each method had no threshold for. They are always the stream's first.
-        self.undecided = dict.fromkeys(METHODS, 0)
+        self.undecided = dict.fromkeys(adapting, 0)
         self._calibration_pairs = calibration_pairs
         self._calibration: Pairs = np.empty(0, PAIR)
         self._pending = Pending()
         # For each method, the position from which each threshold rules. The first is already in force.
-        self._thresholds = {method: [(0, options.fallback)] for method in METHODS}
+        self._thresholds = {method: {0: options.fallback} for method in adapting}
 
-    def note(self, method: Method, update: Update) -> None:
+    def note(self, method: str, update: Update, position: int) -> None:
         """An update must be noted before the pairs that it rules are added."""
-        self.histories[method].add(update)
-        self._thresholds[method].append((update.pairs_seen, update.threshold))
+        self.histories[method].add(update, position)
+        self._thresholds[method][position] = update.threshold
 
     def add(self, scores: Sequence[float], labels: Sequence[int], capacity: int) -> None:
         self._pending.add(scores, labels)
@@ -83,11 +93,11 @@ class Ledger:
     def flush(self, capacity: int) -> None:
         pairs = self._pending.take(self.sign)
         for method, changes in self._thresholds.items():
-            starts, thresholds = np.array(changes, float).T
+            starts, thresholds = np.array([*changes.items()], float).T
             in_force = self.sign * thresholds[np.searchsorted(starts, pairs["position"], "right") - 1]
             pairs[method] = pairs["score"] < in_force
             self.undecided[method] += int(np.isnan(in_force).sum())
-            del changes[:-1]
+            self._thresholds[method] = dict([changes.popitem()])
 
         self.sample.add(pairs)
         self.sample.shrink_to(capacity)
@@ -99,10 +109,9 @@ class Ledger:
             later = pairs[pairs["position"] >= self.calibrated_at]
             self.since_calibration.add(later, self.verdicts(later, self.fixed | self.frozen))
 
-    @staticmethod
-    def verdicts(pairs: Pairs, thresholds: Mapping[str, float]) -> dict[str, NDArray[np.bool_]]:
+    def verdicts(self, pairs: Pairs, thresholds: Mapping[str, float]) -> dict[str, NDArray[np.bool_]]:
         """Which pairs each method accepted, and which each of these thresholds would have."""
-        by_method: dict[str, NDArray[np.bool_]] = {method: pairs[method] for method in METHODS}
+        by_method = {method: pairs[method] for method in self.histories}
         return by_method | {rule: pairs["score"] < threshold for rule, threshold in thresholds.items()}
 
     def _calibrate(self, known: Pairs) -> None:

@@ -13,14 +13,14 @@ from streamthresh.display.pages import templates
 from streamthresh.display.words import stream_name
 from streamthresh.evaluate import plots
 from streamthresh.evaluate.evaluation import Result
-from streamthresh.evaluate.figures import Errors, Figures, Mode, StreamFigures
+from streamthresh.evaluate.figures import Errors, Figures, Mode, PoolFigures, StreamFigures
 from streamthresh.evaluate.ledger import Ledger
 from streamthresh.evaluate.sample import labelled
 from streamthresh.evaluate.summary import explained, standing, status_word
 from streamthresh.evaluate.verdict import comparable, gain, loss_for
 from streamthresh.files.opening import open_output
 from streamthresh.files.text import counted, printable
-from streamthresh.updates import StreamId
+from streamthresh.updates import StreamId, Update
 
 DRAWN_STREAMS = 4
 LISTED_STREAMS = 1000
@@ -29,6 +29,7 @@ LISTED_STREAMS = 1000
 _RULES = {
     "auto": ("auto", "adapts, with no labels", "fitted with no labels"),
     "valley": ("valley", "the paper's rule, with no labels", "the paper's rule, with no labels"),
+    "unreviewed": ("Without reviews", "adapts, with none of the simulated reviews", ""),
     "eer": ("EER", "frozen on the first labelled pairs", "equal error rates, from all labels"),
     "fpr95": ("FPR95", "frozen on the first labelled pairs", "accepts 95% of matches, from all labels"),
     "tuned": ("Tuned", "for the objective, then frozen", ""),
@@ -73,7 +74,9 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
     drawn = drawn[: max(DRAWN_STREAMS, len(keys))]
     headline, details = figures.answer.split("\n")
 
-    template = templates(__package__, "", explained, standing, _data_url).get_template("report.html.j2")
+    template = templates(__package__, "", explained, standing, status_word, _data_url, _name).get_template(
+        "report.html.j2"
+    )
     page = template.render(
         title=printable(title),
         version=__version__,
@@ -85,6 +88,8 @@ def write_report(result: Result, path: Path, title: str, keys: Collection[str] =
         statuses=Counter(row.status for row in rows).most_common(),
         overview=_overview(figures, rows),
         listed=rows[:LISTED_STREAMS],
+        pools=figures.pools[:LISTED_STREAMS],
+        reviewed=_reviewed(figures, rows)[:LISTED_STREAMS],
         drawn=[
             (row, _pictures(figures.mode, row.figures, result.ledgers[_id(row.figures)])) for row in drawn
         ],
@@ -97,8 +102,12 @@ def _data_url(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
-def _id(stream: StreamFigures) -> StreamId:
+def _id(stream: StreamFigures | PoolFigures | Update) -> StreamId:
     return StreamId(stream.key, stream.model)
+
+
+def _name(stream: StreamFigures | PoolFigures | Update) -> str:
+    return stream_name(_id(stream))
 
 
 def _rule_rows(figures: Figures) -> list[RuleRow]:
@@ -110,6 +119,8 @@ def _rule_rows(figures: Figures) -> list[RuleRow]:
         name, in_replay, in_fit = _RULES.get(rule, ("Fixed", "never moved", "as given"))
         roles = {figures.baseline: "frozen", "best": "best", "best_fixed": "best", figures.method: "ours"}
         meaning = in_replay if figures.mode == "replay" else in_fit
+        if rule == "auto" and figures.reviews:
+            meaning = meaning.replace("no labels", counted(figures.reviews, "review"))
         rows.append(RuleRow(name, meaning, roles.get(rule, "other"), errors, loss.of(errors)))
     return rows
 
@@ -118,7 +129,7 @@ def _stream_rows(figures: Figures) -> list[StreamRow]:
     """Those that most need a look come first: hurt by adapting, stale, holding, drifting, busy."""
     loss, compared, rows = loss_for(figures.objective), set(map(_id, comparable(figures))), []
     for stream in figures.streams:
-        name, status = stream_name(_id(stream)), status_word(stream.latest)
+        name, status = _name(stream), status_word(stream.latest)
         if figures.baseline and _id(stream) in compared:
             ours, theirs = (loss.of(stream.rules[rule]) for rule in (stream.method, figures.baseline))
             rows.append(StreamRow(stream, name, status, ours, theirs, gain(figures, [stream])))
@@ -133,6 +144,11 @@ def _stream_rows(figures: Figures) -> list[StreamRow]:
     return sorted(rows, key=urgency, reverse=True)
 
 
+def _reviewed(figures: Figures, rows: list[StreamRow]) -> list[Update]:
+    latest = [*(pool.latest for pool in figures.pools), *(row.figures.latest for row in rows)]
+    return [update for update in latest if update and update.measured]
+
+
 def _overview(figures: Figures, rows: list[StreamRow]) -> bytes | None:
     points = [
         (row.theirs, row.ours, row.gain) for row in rows[:: len(rows) // 2000 + 1] if row.ours is not None
@@ -145,14 +161,16 @@ def _overview(figures: Figures, rows: list[StreamRow]) -> bytes | None:
 
 
 def _pictures(mode: Mode, stream: StreamFigures, ledger: Ledger) -> list[Picture]:
-    pictures, pairs = [], ledger.sample.pairs()
+    pictures, pairs, history = [], ledger.sample.pairs(), ledger.histories[ledger.options.method]
     frozen = stream.rules[stream.baseline].threshold if stream.baseline else None
     if mode == "replay":
         caption = "Darker is more pairs. Each pair is judged by the threshold in force before it arrived."
         pictures.append(Picture("Scores over time", caption, plots.heat_map(ledger, frozen)))
-        moments = ledger.histories[ledger.options.method].moments
+        moments = history.moments
         if stream.over_time and len(stream.over_time.edges) > 2:
-            caption = "Measured against the labels, which the adapting methods never saw."
+            caption = "Against the labels, of which the adapting methods saw " + (
+                "only the reviews." if stream.reviews else "none."
+            )
             pictures.append(Picture("Errors over time", caption, plots.rates_over_time(stream)))
         elif any(moment.estimated_fmr is not None for moment in moments):
             caption = "The estimator's own view at each update. Only labels can confirm it."
@@ -162,7 +180,7 @@ def _pictures(mode: Mode, stream: StreamFigures, ledger: Ledger) -> list[Picture
 
     shown, weights, title = pairs, ledger.sample.weights(pairs), "All the scores"
     if mode == "replay":
-        start = stream.latest.pairs_seen - stream.latest.window if stream.latest else 0
+        start = history.latest_at - stream.latest.window if stream.latest else 0
         shown = ledger.recent[ledger.recent["position"] >= min(start, stream.pairs - 1)]
         weights, title = np.ones(len(shown)), f"The last {counted(len(shown), 'score')}"
     caption = "Far outliers are left out."

@@ -17,8 +17,8 @@ class Roc:
     """Each way to cut the scores, from accepting none to accepting all, and the errors that it makes.
 
     >>> roc = Roc(np.array([1.0, 2.0, 5.0]), np.array([4.0, 7.0, 8.0]))
-    >>> roc.equal_error(), roc.fpr95(), roc.under_fmr(0.01)
-    (4.5, 6.0, 3.0)
+    >>> roc.equal_error(), roc.fpr95(), roc.under_fmr(0.01), roc.over_precision(0.75, 1, 1)
+    (4.5, 6.0, 3.0, 6.0)
     """
 
     def __init__(self, matches: Scores, others: Scores) -> None:
@@ -29,6 +29,7 @@ class Roc:
         self.thresholds = np.concatenate([values[:1], halfway, top])
         self.false_matches = np.searchsorted(np.sort(others), self.thresholds)
         self.false_non_matches = len(matches) - np.searchsorted(np.sort(matches), self.thresholds)
+        self._true_matches = len(matches) - self.false_non_matches
         self.fmr = self.false_matches / max(len(others), 1)
         self.fnmr = self.false_non_matches / max(len(matches), 1)
 
@@ -42,6 +43,11 @@ class Roc:
     def under_fmr(self, rate: float) -> float:
         """The most lenient threshold whose false-match rate is at most `rate`."""
         return float(self.thresholds[np.flatnonzero(self.fmr <= rate)[-1]])
+
+    def over_precision(self, rate: float, match_weight: float, other_weight: float) -> float:
+        """The most lenient threshold whose precision is at least `rate`. Accepting nothing always is."""
+        right, wrong = match_weight * self._true_matches, other_weight * self.false_matches
+        return float(self.thresholds[np.flatnonzero(right >= rate * (right + wrong))[-1]])
 
     def cheapest(self, false_match_cost: float, false_non_match_cost: float) -> float:
         cost = false_match_cost * self.false_matches + false_non_match_cost * self.false_non_matches

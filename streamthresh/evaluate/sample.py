@@ -7,15 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED
-from streamthresh.options import Method
+from streamthresh.events import Event
+from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, read_labels
 
-METHODS: tuple[Method, ...] = ("auto", "valley")
-# `score` is negated for similarities, so that a match is always low. Each method's field is its verdict.
-PAIR = np.dtype([("position", "i8"), ("score", "f8"), ("label", "i1"), *((name, "?") for name in METHODS)])
+# The rules that adapt: both methods, and the chosen one without the simulated reviews.
+ADAPTING = ("auto", "valley", "unreviewed")
+# `score` is negated for similarities, so that a match is always low. Each rule's field is its verdict.
+PAIR = np.dtype([("position", "i8"), ("score", "f8"), ("label", "i1"), *((name, "?") for name in ADAPTING)])
 Pairs = NDArray[Any]
 
 _PENDING_PAIRS = 1024
+
+
+def labels_of(event: Event) -> list[int]:
+    """Labels that cannot be read count as none. The audit warns of them."""
+    try:
+        return read_labels(event.same, event.size)
+    except ValueError:
+        return [UNLABELLED] * event.size
 
 
 def labelled(pairs: Pairs) -> Pairs:

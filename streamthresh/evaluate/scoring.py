@@ -4,11 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamthresh.evaluate.figures import Errors, Mode, OverTime, Series, StreamFigures
+from streamthresh.evaluate.figures import (
+    Errors,
+    Mode,
+    OverTime,
+    PoolFigures,
+    Series,
+    StreamFigures,
+    precision,
+)
 from streamthresh.evaluate.ledger import FEWEST_OF_A_CLASS, Ledger, Tally, best_threshold, roc_of
 from streamthresh.evaluate.patterns import patterns
 from streamthresh.evaluate.roc import separation
-from streamthresh.evaluate.sample import METHODS, Pairs, classes, labelled
+from streamthresh.evaluate.sample import Pairs, classes, labelled
 from streamthresh.files.labels import MATCH, UNLABELLED
 from streamthresh.updates import StreamId
 
@@ -42,6 +50,8 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         objective=ledger.options.objective,
         pairs=ledger.pairs,
         labelled=ledger.pairs - ledger.sample.seen[UNLABELLED],
+        search=ledger.is_search,
+        reviews=ledger.reviews,
         updates=history.updates,
         moves=history.moves,
         drifts=history.drifts,
@@ -52,7 +62,7 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         judged_from=start,
         matches=round(tally.matches),
         non_matches=round(tally.non_matches),
-        undecided={m: max(ledger.undecided[m] - start, 0) for m in METHODS if mode == "replay"},
+        undecided={m: max(ledger.undecided[m] - start, 0) for m in ledger.histories if mode == "replay"},
         rules=rules,
         baseline=_baseline(rules, mode) if has_both else None,
         best_periods=best_periods,
@@ -60,6 +70,18 @@ def score_stream(stream: StreamId, ledger: Ledger, mode: Mode) -> StreamFigures:
         auc=separation(*classes(judged)) if has_both else None,
         exact=ledger.sample.is_whole,
         over_time=over_time,
+    )
+
+
+def score_pool(pool: StreamId, ledger: Ledger, keys: int) -> PoolFigures:
+    history = ledger.histories[ledger.options.method]
+    return PoolFigures(
+        key=pool.key,
+        model=pool.model,
+        keys=keys,
+        updates=history.updates,
+        drifts=history.drifts,
+        latest=history.latest,
     )
 
 
@@ -73,8 +95,8 @@ def _baseline(rules: Mapping[str, Errors], mode: Mode) -> str | None:
 
 def _changed_verdicts(ledger: Ledger, pairs: Pairs) -> int | None:
     method, first, start = ledger.options.method, ledger.options.fallback, 0
-    if first is None and (update := ledger.histories[method].first_with_threshold):
-        first, start = update.threshold, update.pairs_seen
+    if first is None and (moment := ledger.histories[method].first_with_threshold):
+        first, start = moment.threshold, moment.pairs_seen
     if first is None:
         return None
     changed = (pairs["position"] >= start) & (pairs[method] != (pairs["score"] < ledger.sign * first))
@@ -116,7 +138,7 @@ def _hindsight(ledger: Ledger, judged: Pairs, periods: int) -> dict[str, Errors]
     """The best single threshold for the judged pairs, and the best one for each period of them."""
     weights, is_match = ledger.sample.weights(judged), judged["label"] == MATCH
     counts = int(is_match.sum()), int((~is_match).sum())
-    if ledger.options.objective == "accuracy":
+    if ledger.options.objective == "accuracy" or ledger.options.target_precision:
         costs = weights[is_match][0], weights[~is_match][0]
     else:
         costs = 1 / counts[0], 1 / counts[1]
@@ -137,7 +159,7 @@ def _hindsight(ledger: Ledger, judged: Pairs, periods: int) -> dict[str, Errors]
 def _over_time(ledger: Ledger, known: Pairs, thresholds: Mapping[str, float]) -> OverTime:
     periods = min(max(len(known) // _PLOTTED_PERIOD, 1), _MAX_PERIODS)
     edges = np.linspace(0, ledger.pairs, periods + 1).round().astype(int)
-    rules = {rule: Series([], [], []) for rule in (*METHODS, *thresholds)}
+    rules = {rule: Series([], [], []) for rule in (*ledger.histories, *thresholds)}
     for part in np.split(known, np.searchsorted(known["position"], edges[1:-1])):
         tally = Tally()
         tally.add(part, ledger.verdicts(part, thresholds), ledger.sample.weights(part))
@@ -162,4 +184,5 @@ def _errors(tally: Tally, rule: str, thresholds: Mapping[str, float], sign: floa
         fnmr=fnmr,
         balanced_error=None if fmr is None or fnmr is None else (fmr + fnmr) / 2,
         accuracy=1 - (false_matches + false_non_matches) / judged if judged else None,
+        precision=precision(tally.matches - false_non_matches, false_matches),
     )

@@ -37,20 +37,22 @@ def explained(reason: str) -> str:
     return f"{reason}, {EXPLANATIONS[reason].meaning}" if reason in EXPLANATIONS else reason
 
 
-def summarise(streams: Mapping[StreamId, Stream], references: int, drifts: int | None) -> Iterator[str]:
+def summarise(
+    streams: Mapping[StreamId, Stream], pairs: int, references: int, drifts: int | None
+) -> Iterator[str]:
     """`drifts` is None for a fit, which watches for none."""
-    pairs = counted(sum(stream.pairs_seen for stream in streams.values()), "pair")
-    if references:
-        pairs += f" and {counted(references, 'reference pair')}"
-    pairs += f" in {counted(len(streams), 'stream')}"
+    pools = {stream.pool_id for stream in streams.values() if stream.pool_id}
+    taken = counted(pairs, "pair") + f" and {counted(references, 'reference pair')}" * bool(references)
+    taken += f" in {counted(len(streams) - len(pools), 'stream')}"
+    taken += f" and {counted(len(pools), 'pool')}" * bool(pools)
     updates = sum(stream.latest.seq for stream in streams.values() if stream.latest)
     if drifts is None:
-        yield f"Fitted {pairs}:"
+        yield f"Fitted {taken}:"
     else:
-        yield f"Replayed {pairs}: {counted(updates, 'update')}, {counted(drifts, 'drift')}. At the end:"
+        yield f"Replayed {taken}: {counted(updates, 'update')}, {counted(drifts, 'drift')}. At the end:"
     if len(streams) <= _LISTED_STREAMS:
         for name, stream in streams.items():
-            yield f"  {stream_name(name)}: {standing(stream.latest)}"
+            yield f"  {stream_name(name)}{' (the pool)' * (name in pools)}: {standing(stream.latest)}"
     else:
         yield "  " + tally_of_statuses(stream.latest for stream in streams.values())
 
@@ -60,7 +62,9 @@ def advice(streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int
     latest = {name: stream.latest for name, stream in streams.items() if stream.latest}
     if not latest:
         yield "No stream reached --refit-every pairs. For so short a file, use `streamthresh fit`."
-    early = [n for n, last in latest.items() if last.pairs_seen < (1 - _NOTABLE_REST) * streams[n].pairs_seen]
+    # A pool's key publishes only what changes.
+    paced = {name: last for name, last in latest.items() if streams[name].pool_id is None}
+    early = [n for n, last in paced.items() if last.pairs_seen < (1 - _NOTABLE_REST) * streams[n].pairs_seen]
     if early:
         yield (
             f"The last update rests on the first {latest[early[0]].pairs_seen:,} of "
@@ -78,17 +82,20 @@ def advice(streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int
     yield from _lacking_references(streams, references)
 
 
-def _lacking_references(
-    streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int]
-) -> Iterator[str]:
+def _lacking_references(streams: Mapping[StreamId, Stream], sent: Mapping[StreamId, int]) -> Iterator[str]:
+    references: Counter[StreamId] = Counter()
+    for name, count in sent.items():
+        references[streams[name].pool_id or name] += count
     needed = {
         name: math.ceil(FEWEST_FALSE_MATCHES / rate)
         for name, stream in streams.items()
-        if status_word(stream.latest) == Reason.TAIL_UNKNOWN and (rate := stream.options.target_fmr)
+        if stream.pool_id is None
+        and status_word(stream.latest) == Reason.TAIL_UNKNOWN
+        and (rate := stream.options.target_fmr)
     }
-    if lacking := [name for name in needed if references.get(name, 0) < needed[name]]:
+    if lacking := [name for name in needed if references[name] < needed[name]]:
         name, first = lacking[0], streams[lacking[0]]
-        missing = counted(needed[name] - references.get(name, 0), "reference pair")
+        missing = counted(needed[name] - references[name], "reference pair")
         at_most = "at most " if first.latest and first.latest.metric else ""  # Cross pairs stand in for some.
         yield (
             f"{first.options.objective} needs {needed[name]:,} known strangers, and lacks {at_most}{missing}"

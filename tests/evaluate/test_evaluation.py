@@ -147,9 +147,7 @@ def test_memory_is_flat_and_counts_stay_exact(monkeypatch):
 def test_history_stays_short_and_keeps_every_drift(figures):
     history = History()
     for seq in range(1, 5001):
-        history.add(
-            msgspec.structs.replace(figures.streams[0].latest, pairs_seen=seq, drift=seq in (7, 4001))
-        )
+        history.add(msgspec.structs.replace(figures.streams[0].latest, drift=seq in (7, 4001)), seq)
     assert len(history.moments) <= 400
     assert [moment.pairs_seen for moment in history.moments if moment.drift] == [16, 4016]
     assert history.moments[-1].pairs_seen == 5000

@@ -1,11 +1,8 @@
 """The headline must be true of the figures beneath it."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
-from streamthresh.errors import Refusal
 from streamthresh.evaluate.evaluation import Evaluation
 from streamthresh.events import from_fields
 from streamthresh.options import Options, Settings
@@ -120,6 +117,6 @@ def test_hindsight_is_named_for_what_it_is():
 def test_a_review_is_no_pair():
     judge = Evaluation(Settings())
     judge.add(from_fields({"distance": STEADY[:100], "same": SAME[:100]}))
-    with contextlib.suppress(Refusal):  # whether or not the pipeline takes it
-        judge.add(from_fields({"review": {"distance": 0.5, "same": True}}))
-    assert judge.finish().figures.pairs == 100
+    judge.add(from_fields({"review": {"distance": 0.5, "same": True}}))
+    figures = judge.finish().figures
+    assert (figures.pairs, figures.reviews) == (100, 1)
