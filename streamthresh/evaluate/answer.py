@@ -48,11 +48,10 @@ def _sentences(figures: Figures) -> list[str]:
 
 def _missed_aim(figures: Figures) -> str:
     options, ours = Options(objective=figures.objective), figures.rules[figures.method]
+    aim = percent(options.target_precision or options.target_fmr)
     if options.target_precision:
-        return f"The aim of {percent(options.target_precision)} precision was missed: it was {percent(ours.precision)}."
-    return (
-        f"The aim of {percent(options.target_fmr)} false matches was missed: there were {percent(ours.fmr)}."
-    )
+        return f"The aim of {aim} precision was missed: it was {percent(ours.precision)}."
+    return f"The aim of {aim} false matches was missed: there were {percent(ours.fmr)}."
 
 
 def _of_the_direction(streams: list[StreamFigures]) -> list[str]:

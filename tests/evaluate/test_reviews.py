@@ -111,9 +111,12 @@ def test_a_simulation_with_no_labels_says_so():
 @pytest.mark.parametrize("share", ["0", "1.5", "nan"])
 def test_a_share_must_be_one(share, tmp_path):
     done = run(
-        "replay", write_table(tmp_path / "s.csv", DISTANCES[:9], SAME[:9]), "--simulate-reviews", share
+        "replay",
+        write_table(tmp_path / "s.csv", DISTANCES[:9], SAME[:9]),
+        "--simulate-reviews",
+        share,
+        status=2,
     )
-    assert done.exit_code == 2
     assert "--simulate-reviews" in done.stderr
 
 
