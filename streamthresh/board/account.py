@@ -68,9 +68,10 @@ def error_rates(update: Update) -> Iterator[str]:
 
 
 def shadow(overruled: Overruled) -> str:
+    pairs = counted(overruled.accepted + overruled.rejected, "pair")
     return (
-        f"The anchor would have rejected {counted(overruled.accepted, 'accepted pair')}, "
-        f"and accepted {counted(overruled.rejected, 'rejected pair')}."
+        f"The anchor would have decided {pairs} the other way: "
+        f"{overruled.accepted:,} that were accepted, and {overruled.rejected:,} that were rejected."
     )
 
 

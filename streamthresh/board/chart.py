@@ -13,6 +13,7 @@ from streamthresh.display.words import number
 
 _SHORTEST_MS = 60_000
 _LARGEST = 1e100
+_TIME_FORMATS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]  # for ticks of years, months, ... seconds
 
 
 class Tick(NamedTuple):
@@ -65,9 +66,9 @@ def chart(moments: Sequence[Moment], now_ms: int) -> Chart | None:
 
 
 def _times(start_ms: int, end_ms: int) -> list[Tick]:
-    locator = AutoDateLocator(UTC, minticks=3, maxticks=7)
+    locator = AutoDateLocator(UTC, minticks=3, maxticks=6)
     days = locator.tick_values(*(datetime.fromtimestamp(ms / 1000, UTC) for ms in (start_ms, end_ms)))
-    labels = ConciseDateFormatter(locator, UTC).format_ticks(days)
+    labels = ConciseDateFormatter(locator, UTC, _TIME_FORMATS).format_ticks(days)
     places = (100 * (1000 * time.timestamp() - start_ms) / (end_ms - start_ms) for time in num2date(days))
     return [
         Tick(round(place, 2), label) for place, label in zip(places, labels, strict=True) if 0 <= place <= 100

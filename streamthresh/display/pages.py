@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jinja2
 from markupsafe import Markup
 
-from streamthresh.display.words import duration, number, percent, utc
+from streamthresh.display.words import duration, number, percent, range_of, utc
 from streamthresh.files.text import counted, printable
 from streamthresh.updates import Bounded
 
@@ -43,7 +43,7 @@ def _rate(value: float | None) -> str:
 def _with_range(rate: Bounded | None) -> Markup:
     if rate is None:
         return Markup(_rate(None))
-    return Markup("{} <small>{} to {}</small>").format(*map(percent, (rate.value, rate.low, rate.high)))
+    return Markup("{} <small>{}</small>").format(percent(rate.value), range_of(rate))
 
 
 def _thousands(count: int) -> str:

@@ -26,18 +26,21 @@ def percent(rate: float | None) -> str:
     return f"{rate:.{1 if rate >= 0.09995 else max(2, -1 - math.floor(math.log10(rate)))}%}"
 
 
-def bounded(rate: Bounded) -> str:
+def range_of(rate: Bounded) -> str:
+    """In whole hundredths of a percent, since further digits of a bound mean nothing.
+
+    >>> range_of(Bounded(0.02, 0.0000003, 0.04501))
+    '0% to 4.51%'
     """
-    >>> bounded(Bounded(0.02, 0.011, 0.045))
-    '2.00% (1.10% to 4.50%)'
-    """
-    return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})"
+    return f"{percent(math.floor(rate.low * 1e4) / 1e4)} to {percent(math.ceil(rate.high * 1e4) / 1e4)}"
 
 
 def measured_rates(measured: Measured) -> str:
     """Empty if the reviews show none."""
     rates = {"FMR": measured.fmr, "FNMR": measured.fnmr, "precision": measured.precision}
-    return ", ".join(f"{name} {bounded(rate)}" for name, rate in rates.items() if rate)
+    return ", ".join(
+        f"{name} {percent(rate.value)} ({range_of(rate)})" for name, rate in rates.items() if rate
+    )
 
 
 def utc(ms: int) -> str:

@@ -69,7 +69,9 @@ def test_trouble_comes_first_with_its_reason_and_what_to_do():
 
 
 def test_the_shadow_counts_take_each_pair_once():
-    assert "would have rejected 7 accepted pairs, and accepted 5 rejected pairs" in text(get(picture(FLEET)))
+    assert "12 pairs the other way: 7 that were accepted, and 5 that were rejected" in text(
+        get(picture(FLEET))
+    )
     assert "anchor would" not in get(picture(FLEET[3:]))
 
 
@@ -103,7 +105,7 @@ def test_a_keys_page_keeps_estimated_and_measured_errors_apart():
     page = text(get(picture([last]), "/stream?key=gate-7"))
     assert "FMR 1.00% 5.00% 3.00% to 9.00% FNMR 2.00% \N{EN DASH} Precision \N{EN DASH} 90.0% 85.0%" in page
     assert "412 reviews" in page
-    assert "rejected 1 accepted pair, and accepted 2 rejected pairs" in page
+    assert "3 pairs the other way: 1 that" in page
 
 
 def test_a_keys_page_prefers_the_history_and_outlasts_the_key():
