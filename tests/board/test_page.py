@@ -81,7 +81,7 @@ def test_an_operator_finds_a_stale_key_and_reads_its_past(browser, broker, topic
         ]
         publish(broker.cluster, history, *past)
         publish(broker.cluster, topic, past[-1], (b"cam-290", None))
-        expect(browser, "1 stream is stale, of 300.")
+        expect(browser, "Of 300 streams, 1 is stale.")
         # The page has refreshed itself under the operator's fingers.
         browser.switch_to.active_element.send_keys("9")
         expect(browser, "1 of 300 streams")
@@ -103,7 +103,7 @@ def test_keys_stay_text_and_fit_a_phone_and_nothing_comes_from_elsewhere(browser
     names = {"model": '"><i>m', "pool": "<u>" + "p" * 250, "order": "pin", "order_reason": "<s>" + "r" * 300}
     publish(broker.cluster, topic, *(update(key, **STALE, **names) for key in keys))
     with watching(browser, broker.servers, topic):
-        expect(browser, "5 streams are stale")
+        expect(browser, "5 are stale")
         resize(browser, 360, 740)
         home = browser.current_url
         links = browser.execute_script("return [...document.querySelectorAll('td a')].map(a => a.href)")

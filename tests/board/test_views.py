@@ -57,7 +57,7 @@ def listed(page):
 def test_trouble_comes_first_with_its_reason_and_what_to_do():
     page = get(picture(FLEET))
     assert listed(page) == ["z-door", "cam-2", "a-night", "new", "cam-1", "north"]
-    assert "1 stream is stale, and 2 holding, of 6." in text(page)
+    assert "Of 6 streams, 1 is stale and 2 are holding." in text(page)
     assert "1 stale 2 holding 1 warming up 2 ok" in text(page)
     assert re.search(
         r"1 stale The scores form one hump. It may admit everyone.* z-door "
