@@ -1,4 +1,4 @@
-"""Reads a topic of threshold updates from its start, for `Subscriber` and `watch`."""
+"""Reads a topic of threshold updates from its start, for `Subscriber`, `watch` and `why`."""
 
 import logging
 import time
@@ -40,10 +40,14 @@ class Change(NamedTuple):
 
 
 class Feed:
-    """The committed changes on one topic, in order for each stream. Other records are skipped."""
+    """The committed changes on one topic, in order for each stream. Other records are skipped.
 
-    def __init__(self, cluster: Cluster, topic: str) -> None:
+    With `history` it also gives those that a change on another partition has superseded, in any order.
+    """
+
+    def __init__(self, cluster: Cluster, topic: str, *, history: bool = False) -> None:
         self._topic = topic
+        self._history = history
         self._cluster = cluster
         self._patience = cluster.connect_timeout
         self._skipped = 0
@@ -103,9 +107,9 @@ class Feed:
         if record.value is None:
             stream = StreamId.from_record_key((record.key or b"").decode(errors="replace"))
             partition, _ = self._last_seen.get(stream, (None, 0))
-            if partition != record.partition:
+            if partition != record.partition and not self._history:
                 return None
-            del self._last_seen[stream]
+            self._last_seen.pop(stream, None)
             return Change(stream, None, record.timestamp)
         try:
             update = Update.from_json(record.value)
@@ -117,7 +121,7 @@ class Feed:
             return None
         # Once partitions have been added, a stream's older updates lie on another partition.
         partition, seq = self._last_seen.get(update.stream, (record.partition, 0))
-        if partition != record.partition and update.seq < seq:
+        if partition != record.partition and update.seq < seq and not self._history:
             return None
         self._last_seen[update.stream] = (record.partition, update.seq)
         return Change(update.stream, update, record.timestamp)
