@@ -174,11 +174,14 @@ class Pipeline:
     def _feed(self, stream: Stream, event: Event, scores: np.ndarray) -> Sequence[Update]:
         pool = self._pool(stream)
         if event.review is not None:
-            shared = pool.spread(pool.stream.add_review(event.review, event.values, event.ts)) if pool else []
-            return shared + self._spread(stream, stream.add_review(event.review, event.values, event.ts))
+            if pool:
+                return pool.add_review(stream, event.review, event.values, event.ts)
+            return self._spread(stream, stream.add_review(event.review, event.values, event.ts))
         if event.reference:
-            for each in (stream, pool.stream) if pool else (stream,):
-                each.add_references(scores)
+            if pool:
+                pool.add_references(stream, scores)
+            else:
+                stream.add_references(scores)
             return ()
         pairs = Pairs(scores, runners_up=event.runners_up)
         if event.kind == "embeddings":

@@ -15,6 +15,7 @@ from streamthresh.updates import Reason
 
 # Holds that cross pairs might have settled.
 _FOR_WANT_OF_STRANGERS = (Reason.ONE_CLASS, Reason.AMBIGUOUS, Reason.TAIL_UNKNOWN)
+_NO_CLASSES = (Reason.ONE_CLASS, Reason.MIX_SHIFT, Reason.POOR_SEPARATION)
 
 
 def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Findings]:
@@ -48,7 +49,8 @@ def step(memory: Memory, evidence: Evidence, terms: Terms) -> tuple[Memory, Find
         # With no drift to end it, a window is remembered once it is full and wholly new.
         memory = _remember(memory, found, evidence)
     return memory, findings._replace(
-        mixture=memory.mixture, classes=None if reason else found.reading.classes
+        mixture=memory.mixture,
+        classes=None if reason in _NO_CLASSES or memory.stale else found.reading.classes,
     )
 
 

@@ -34,6 +34,7 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pool: str
     loan: Loan | None = None  # None for a key with an anchor or an objective of its own
     belief: Belief = Belief()
+    factor: float = 1.0  # the belief's, as far as it has been let into the threshold
     earlier_belief: Belief = Belief()  # to go back to, when it turns out that the whole pool had drifted
     # What the key's own method last found.
     own_threshold: float | None = None
@@ -78,7 +79,7 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def _lent(self, loan: Loan, promises_a_rate: bool) -> float | None:
         # The promise is the pool's, so a key may be stricter than the pool, and never looser.
-        factor = min(self.belief.factor, 1) if promises_a_rate else self.belief.factor
+        factor = min(self.factor, 1) if promises_a_rate else self.factor
         if loan.threshold is None or loan.zero is None or factor == 1:
             return loan.threshold
         return loan.zero + factor * (loan.threshold - loan.zero)

@@ -8,15 +8,16 @@ Invariants:
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from streamthresh.events import Review
 from streamthresh.threshold.guards import STEP_PAIRS
 from streamthresh.threshold.membership import Lending, Loan, Membership
 from streamthresh.threshold.stream import Pairs, Stream
-from streamthresh.threshold.stretch import PAIRS_PER_STEP, Belief, zero_of
+from streamthresh.threshold.stretch import PAIRS_PER_STEP, zero_of
 from streamthresh.updates import Estimated, Reason, StreamId, Update
 
 # For each pair that the other keys send, a key may give the pool twice its even share, or else the least.
@@ -24,6 +25,9 @@ _EVEN_SHARES, _LEAST_SHARE = 2, 0.05
 _SAVED_PAIRS = 250  # the most allowance that a key can save up
 _RECENT_PAIRS = 100  # by which a key is found to be a misfit
 _STEPS_IN_A_FILE = 20
+
+
+Scores = TypeVar("Scores", float, np.ndarray)
 
 
 class Pool(NamedTuple):
@@ -50,7 +54,7 @@ class Pool(NamedTuple):
         if (member.pairs_seen + 1) % PAIRS_PER_STEP == 0 or member.is_due or self.stream.is_due:
             return self.add(member, Pairs(np.array([score])), ts)
         if _membership(member).gives:
-            self.stream.add_one(score, ts)
+            self.stream.add_one(_unstretched(member, score), ts)
         return member.add_one(score, ts)
 
     def add(self, member: Stream, pairs: Pairs, ts: int | None) -> Sequence[Update]:
@@ -64,7 +68,12 @@ class Pool(NamedTuple):
             while done < size:
                 part = pairs.part(slice(done, done + self._room(member)))
                 done += len(part.scores)
-                gives = _membership(member).gives
+                gives, given = (
+                    _membership(member).gives,
+                    part._replace(scores=_unstretched(member, part.scores)),
+                )
+                if part.runners_up is not None:
+                    given = given._replace(runners_up=_unstretched(member, part.runners_up))
                 updates += member.add(part, ts)
                 if member.pairs_seen % PAIRS_PER_STEP == 0 and not member.history.whole_file:
                     updates += (
@@ -72,8 +81,17 @@ class Pool(NamedTuple):
                     )
                     self._ration(member)
                 if gives:
-                    updates += self.spread(pool.add(part, ts), undo)
+                    updates += self.spread(pool.add(given, ts), undo)
         return updates
+
+    def add_references(self, member: Stream, scores: np.ndarray) -> None:
+        member.add_references(scores)
+        if not self._is_outcast(member):
+            self.stream.add_references(_unstretched(member, scores))
+
+    def add_review(self, member: Stream, review: Review, score: float, ts: int | None) -> Sequence[Update]:
+        of_pool = self.spread(self.stream.add_review(review, _unstretched(member, score), ts))
+        return [*of_pool, *member.add_review(review, score, ts)]
 
     def spread(self, of_pool: Sequence[Update], undo: ExitStack | None = None) -> list[Update]:
         """The pool's updates, and then those that they cause in its keys."""
@@ -87,6 +105,10 @@ class Pool(NamedTuple):
             _change(member, loan=self._loan_for(member))
             if drifted:  # its last pairs may have been of the new regime, and were read against the old
                 _change(member, belief=replace(_membership(member).earlier_belief, misfit=False))
+            membership = _membership(member)
+            _change(
+                member, factor=_next_factor(membership, membership.belief.factor, member.options.max_step)
+            )
             updates += member.publish_if_changed(of_pool[-1].ts, drifted)
             self.touched.add(member.id)
         return updates
@@ -135,14 +157,10 @@ class Pool(NamedTuple):
         recent = member.history.distances.read(stop - _RECENT_PAIRS, stop)
         if classes is None or self.stream.state.memory.stale or len(recent) < PAIRS_PER_STEP:
             return False
-        old, loan = membership.belief, membership.loan
-        new = old.updated(classes, recent)
-        if loan is None or loan.reason is not None:  # a threshold moves only under `ok`
-            new = replace(new, factor=old.factor)
-        elif member.options.max_step is not None:
-            new = _within_a_step(old, new, loan, member.options.max_step)
-        _change(member, belief=new, earlier_belief=old)
-        return (new.factor, new.misfit) != (old.factor, old.misfit)
+        belief = membership.belief.updated(classes, recent)
+        factor = _next_factor(membership, belief.factor, member.options.max_step)
+        _change(member, belief=belief, earlier_belief=membership.belief, factor=factor)
+        return (factor, belief.misfit) != (membership.factor, membership.belief.misfit)
 
     def _loan(self) -> Loan:
         pool, latest, classes = self.stream, self.stream.latest, self._lending.classes
@@ -165,6 +183,19 @@ def _membership(member: Stream) -> Membership:
     return member.state.membership
 
 
+def _unstretched(member: Stream, scores: Scores) -> Scores:
+    """As a typical key would have had them, so that the keys' differences do not blur the pool's classes.
+
+    A promised rate is measured on the scores as they came, and then rests on no belief.
+    """
+    membership = _membership(member)
+    loan, factor = membership.loan, membership.belief.factor
+    if factor == 1 or loan is None or loan.zero is None or member.options.promises_a_rate:
+        return scores
+    zero = member.sign * loan.zero
+    return zero + (scores - zero) / factor
+
+
 def _change(member: Stream, **changes: Any) -> None:
     member.state = replace(member.state, membership=replace(_membership(member), **changes))
 
@@ -177,9 +208,12 @@ def _reason(latest: Update | None) -> Reason | None:
     return Reason.TOO_FEW_PAIRS if latest is None else Reason(latest.reason) if latest.reason else None
 
 
-def _within_a_step(old: Belief, new: Belief, loan: Loan, max_step: float) -> Belief:
-    """`--max-step` has limited the pool's moves already. This limits the key's departure from them."""
-    if loan.threshold is None or loan.zero is None or loan.zero == loan.threshold:
-        return new
+def _next_factor(membership: Membership, wanted: float, max_step: float | None) -> float:
+    loan, old = membership.loan, membership.factor
+    if loan is None or loan.reason is not None:  # a threshold moves only under `ok`
+        return old
+    if max_step is None or loan.threshold is None or loan.zero is None or loan.zero == loan.threshold:
+        return wanted
+    # `--max-step` has limited the pool's moves already. This limits the key's departure from them.
     step = max_step * PAIRS_PER_STEP / STEP_PAIRS / abs(loan.threshold - loan.zero)
-    return replace(new, factor=min(max(new.factor, old.factor - step), old.factor + step))
+    return min(max(wanted, old - step), old + step)

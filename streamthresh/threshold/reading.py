@@ -52,7 +52,9 @@ class Reading(NamedTuple):
         return Estimated(self.split.share, fmr, 1 - self.at(threshold, self.split.matches_below))
 
     def classes(self) -> Classes:
-        return Classes.of(self.binned.cuts, self.split.matches_below, self.split.non_matches_below)
+        return Classes.of(
+            self.binned.cuts, self.split.matches_below, self.split.non_matches_below, self.split.share
+        )
 
     def as_baseline(self, threshold: float, anchored: bool, pairs: Sample, strangers: Sample) -> Baseline:
         return Baseline(

@@ -18,12 +18,12 @@ PAIRS_PER_STEP = 25
 _LOG_STRETCHES = np.linspace(-1, 1, 41)
 _NONE = len(_LOG_STRETCHES) // 2
 _SHARES = np.array([0.01, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.99])
-_PRIOR = np.exp(-np.abs(_LOG_STRETCHES) / 0.18)
-_PRIOR[_NONE] = _PRIOR.sum() / 2  # many keys are just like their pool
-_PRIOR = np.concatenate([_PRIOR / _PRIOR.sum(), np.full(len(_SHARES), 1 / len(_SHARES))])
+_STRETCH_PRIOR = np.exp(-np.abs(_LOG_STRETCHES) / 0.18)
+_STRETCH_PRIOR[_NONE] = _STRETCH_PRIOR.sum() / 2  # many keys are just like their pool
+_SAME_MIX = 0.85  # the prior chance that a key has about its pool's share of matches
 
 _RENEWAL = 0.02  # of a belief, at each step
-_TEMPERING = 0.6  # a pair counts for less than one, because the pool's classes are themselves an estimate
+_TEMPERING = 0.8  # a pair counts for less than one, because the pool's classes are themselves an estimate
 _STRAY = 0.03  # of a key's pairs may lie anywhere
 _STILL_ALIKE = 0.3  # while no stretch at all is this likely, there is none
 _MISFIT = (
@@ -35,10 +35,13 @@ class Classes(msgspec.Struct, frozen=True, array_like=True):
     """A pool's two classes. This is part of the stored state."""
 
     curves: bytes  # three rows of float64: cuts, and the shares of matches and of non-matches below each
+    share: float
 
     @classmethod
-    def of(cls, cuts: np.ndarray, matches_below: np.ndarray, non_matches_below: np.ndarray) -> "Classes":
-        return cls(np.array([cuts, matches_below, non_matches_below], "<f8").tobytes())
+    def of(
+        cls, cuts: np.ndarray, matches_below: np.ndarray, non_matches_below: np.ndarray, share: float
+    ) -> "Classes":
+        return cls(np.array([cuts, matches_below, non_matches_below], "<f8").tobytes(), share)
 
 
 class Belief(msgspec.Struct, frozen=True, array_like=True):
@@ -51,8 +54,8 @@ class Belief(msgspec.Struct, frozen=True, array_like=True):
     def updated(self, classes: Classes, recent: np.ndarray) -> "Belief":
         """The last `PAIRS_PER_STEP` of the `recent` distances are news."""
         table = _table(classes)
-        old = np.frombuffer(self.chances, "<f2").astype(float) ** 2 if self.chances else _PRIOR
-        stretches, shares = np.split((1 - _RENEWAL) * old + _RENEWAL * _PRIOR, [len(_LOG_STRETCHES)])
+        old = np.frombuffer(self.chances, "<f2").astype(float) ** 2 if self.chances else table.prior
+        stretches, shares = np.split((1 - _RENEWAL) * old + _RENEWAL * table.prior, [len(_LOG_STRETCHES)])
         bins = table.edges.searchsorted(recent)
         fit = _TEMPERING * table.log_masses[bins[-PAIRS_PER_STEP:]].sum(axis=0)
         joint = np.exp(fit - fit.max()) * np.outer(stretches, shares)
@@ -78,6 +81,7 @@ def zero_of(classes: Classes) -> float:
 
 class _Table(NamedTuple):
     zero: float
+    prior: np.ndarray
     edges: np.ndarray
     log_masses: np.ndarray  # (bins, stretches, shares)
     below: np.ndarray  # (stretches, shares, bins)
@@ -95,4 +99,7 @@ def _table(classes: Classes) -> _Table:
     below = shares * np.interp(in_pool, cuts, matches) + (1 - shares) * np.interp(in_pool, cuts, non_matches)
     below = np.pad(below, [(0, 0), (0, 0), (0, 1)], constant_values=1)
     masses = (1 - _STRAY) * np.diff(below, prepend=0).clip(0) + _STRAY / below.shape[-1]
-    return _Table(zero, edges, np.log(masses).transpose(2, 0, 1).copy(), below)
+    near = np.exp(-0.5 * ((_SHARES - classes.share) / 0.08) ** 2)
+    mixes = _SAME_MIX * near / near.sum() + (1 - _SAME_MIX) / len(_SHARES)
+    prior = np.concatenate([_STRETCH_PRIOR / _STRETCH_PRIOR.sum(), mixes])
+    return _Table(zero, prior, edges, np.log(masses).transpose(2, 0, 1).copy(), below)

@@ -16,6 +16,7 @@ from streamthresh.threshold.method import Memory
 from streamthresh.threshold.reading import Reading
 from streamthresh.threshold.sharpening import sharpened
 from streamthresh.threshold.splitter import split
+from streamthresh.threshold.verdict import BAD
 
 # In units of `noise`. Two samples of one population stay under the first 99 times in 100.
 _MOVED = 1.63
@@ -47,13 +48,15 @@ def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory
     cross_pairs = evidence.cross_pairs if memory.traffic == "verification" else NONE
     baseline = memory.baseline
 
-    def read(references: np.ndarray) -> Survey:
+    def read(
+        references: np.ndarray, anchor: float | None = memory.balanced if memory.vouched else None
+    ) -> Survey:
         strangers = Sample.of(np.concatenate([references, cross_pairs]), evidence.whole_file)
         hints = Hints(
             strangers.clean,
             memory.traffic == "search",
             evidence.rankings,
-            memory.balanced if memory.vouched else None,
+            anchor,
             baseline,
             baseline.compare(evidence.pairs.sorted, strangers.sorted) if baseline else None,
         )
@@ -65,7 +68,9 @@ def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory
     # Older references still show what strangers look like, provided that the classes are the same.
     fresh = evidence.references_since(max(evidence.regime_start, memory.classes_since))
     found, kept = read(fresh), evidence.references_since(memory.classes_since)
-    if len(kept) > len(fresh) and found.change is not Change.CLASSES:
+    if baseline is None and found.reading.hints.anchor is not None and found.reading.split.old_harm > BAD:
+        found = read(fresh, anchor=None)  # a wrong anchor must not also spoil the search for a right one
+    elif len(kept) > len(fresh) and found.change is not Change.CLASSES:
         found = read(kept)._replace(change=found.change)
     if evidence.reviews.size:
         found = found._replace(reading=sharpened(found.reading, evidence.reviews))
