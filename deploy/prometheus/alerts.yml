@@ -75,17 +75,43 @@ groups:
         annotations:
           summary: A stream drifted and holds its old threshold, which may admit everyone.
 
-      - alert: StreamthreshHolding
-        # A pin is an operator's choice, and a shift of the mix is harmless.
-        expr: max by (job, key, model) (streamthresh_status{status="holding", reason!~"pinned|mix_shift"}) == 1
-        for: 6h
-        labels: {severity: info}
+      # In the rest, streamthresh_worst_not_exported speaks for the streams past that cap. It has no key.
+      - alert: StreamthreshHighMeasuredFMR
+        # The lower bound, so that a few unlucky reviews raise nothing. Put your own limit in place of 0.05.
+        expr: |
+          max by (job, key, model) (
+            streamthresh_measured_fmr_low or streamthresh_worst_not_exported{of="measured_fmr_low"}
+          ) > 0.05
+        for: 5m
+        labels: {severity: critical}
         annotations:
-          summary: The data of {{ $labels.key }} have supported no threshold for 6 hours.
+          summary: Reviews show that {{ or $labels.key "a key" }} accepts over 5% of its non-matches.
 
-      - alert: StreamthreshLimited
-        expr: max by (job, key, model) (streamthresh_limited) == 1
+      - alert: StreamthreshHighEstimatedFMR
+        expr: |
+          max by (job, key, model) (
+            streamthresh_estimated_fmr or streamthresh_worst_not_exported{of="estimated_fmr"}
+          ) > 0.05
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: A guard has held back the threshold of {{ $labels.key }} for 30 minutes.
+          summary: By the estimate, {{ or $labels.key "a key" }} accepts over 5% of its non-matches.
+
+      - alert: StreamthreshHolding
+        # A pin is an operator's choice, and a shift of the mix is harmless.
+        expr: |
+          max by (job, key, model) (
+            streamthresh_status{status="holding", reason!~"pinned|mix_shift"}
+              or streamthresh_worst_not_exported{of="holding"}
+          ) == 1
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: The data of {{ or $labels.key "some key" }} have supported no threshold for 6 hours.
+
+      - alert: StreamthreshLimited
+        expr: max by (job, key, model) (streamthresh_limited or streamthresh_worst_not_exported{of="limited"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A guard has held back the threshold of {{ or $labels.key "some key" }} for 30 minutes.

@@ -163,9 +163,10 @@ def _run_until_signalled(daemon: "Daemon", settings: Settings) -> int:
     try:
         while not signalled:
             daemon.wait(0.1)
-            if signalled or time.monotonic() > next_report:
+            if time.monotonic() > next_report:
                 unmatched.report(daemon.metrics.pipelines)
                 next_report = time.monotonic() + _OVERRIDES_SECONDS
+        unmatched.report(daemon.metrics.pipelines)
         log.info("stopping")
         daemon.stop()
         if not daemon.wait(signalled[0] + _STOP_SECONDS - time.monotonic()) and daemon.health.committing:

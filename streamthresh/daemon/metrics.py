@@ -1,6 +1,5 @@
 """Prometheus metrics. The counters of work count committed work only, but for the encoder's."""
 
-import heapq
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamthresh.daemon.health import Health
+from streamthresh.daemon.stream_metrics import PREFIX, gauge, stream_metrics
 from streamthresh.embedding import PairEncoder
 from streamthresh.errors import Cause
 from streamthresh.kafka.orders import Verb
 from streamthresh.pipeline import Pipeline
-from streamthresh.updates import Status, Update
 
-_PREFIX = "streamthresh_"
 _ENCODER_COUNTERS = {
     "items_encoded": "Images or texts that went through the encoder.",
     "items_reused": "Items whose embedding was already known.",
@@ -57,10 +55,10 @@ class Metrics(Collector):
         self.throttled_seconds = self._counter("throttled_seconds", "Time that commits waited for a quota.")
         self.rebalances = self._counter("rebalances", "Assignments received.")
         self._commit_seconds = Histogram(
-            _PREFIX + "commit_seconds", "Time that a transaction took.", registry=self.registry
+            PREFIX + "commit_seconds", "Time that a transaction took.", registry=self.registry
         )
         self.restore_seconds = Histogram(
-            _PREFIX + "restore_seconds",
+            PREFIX + "restore_seconds",
             "Time from an assignment until all of it is served.",
             buckets=(0.1, 0.3, 1, 3, 10, 30, 100, 300),
             registry=self.registry,
@@ -73,60 +71,20 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         for name, meaning in _ENCODER_COUNTERS.items() if self._encoder else ():
-            yield CounterMetricFamily(_PREFIX + name, meaning, value=getattr(self._encoder, name))
+            yield CounterMetricFamily(PREFIX + name, meaning, value=getattr(self._encoder, name))
         pipelines, progress = self.pipelines, time.time() - self.health.seconds_since_beat
-        yield _gauge("ready", "1 while the readiness probe passes.", self.health.ready)
-        yield _gauge("last_progress_timestamp_seconds", "When the loop last turned.", progress)
-        yield _gauge("partitions", "Partitions that this instance owns.", len(pipelines))
+        yield gauge("ready", "1 while the readiness probe passes.", self.health.ready)
+        yield gauge("last_progress_timestamp_seconds", "When the loop last turned.", progress)
+        yield gauge("partitions", "Partitions that this instance owns.", len(pipelines))
         lag = GaugeMetricFamily(
-            _PREFIX + "lag_records", "Offsets not yet read.", labels=("topic", "partition")
+            PREFIX + "lag_records", "Offsets not yet read.", labels=("topic", "partition")
         )
         for source, records in self.lag.items():
             lag.add_metric((source.topic, str(source.partition)), records)
         yield lag
 
         latest = [stream.latest for pipeline in pipelines for stream in list(pipeline.streams.values())]
-        statuses = Tally(update.status if update else "warming_up" for update in latest)
-        streams = GaugeMetricFamily(_PREFIX + "streams", "Streams, by status.", labels=("status",))
-        for status in get_args(Status):
-            streams.add_metric((status,), statuses[status])
-        yield streams
-        updates = [update for update in latest if update]
-        yield _gauge("stale_streams", "Streams that hold after a drift.", sum(each.stale for each in updates))
-        shown = heapq.nsmallest(self._max_streams, updates, key=lambda each: (each.key, each.model or ""))
-        yield _gauge(
-            "streams_not_exported", "Streams beyond --metrics-max-streams.", len(updates) - len(shown)
-        )
-        yield from _per_stream(shown)
+        yield from stream_metrics(latest, self._max_streams)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(_PREFIX + name, meaning, labels, registry=self.registry)
-
-
-def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(_PREFIX + name, meaning, value=float(value))
-
-
-def _per_stream(updates: list[Update]) -> Iterator[GaugeMetricFamily]:
-    names = [(update.key, update.model or "") for update in updates]
-    status = GaugeMetricFamily(
-        _PREFIX + "status", "Always 1; the labels tell.", labels=("key", "model", "status", "reason")
-    )
-    for name, update in zip(names, updates, strict=True):
-        status.add_metric((*name, update.status, update.reason or ""), 1)
-    yield status
-    estimates = [update.estimated for update in updates]
-    columns: list[tuple[str, str, list[float | None]]] = [
-        ("threshold", "The threshold in force.", [update.threshold for update in updates]),
-        ("stale", "1 while the stream holds after a drift.", [update.stale for update in updates]),
-        ("limited", "1 while a guard clamps the threshold.", [update.limited for update in updates]),
-        ("estimated_fmr", "Estimated false-match rate.", [each.fmr for each in estimates]),
-        ("estimated_fnmr", "Estimated false-non-match rate.", [each.fnmr for each in estimates]),
-        ("estimated_match_share", "Estimated share of matches.", [each.match_share for each in estimates]),
-    ]
-    for metric, meaning, values in columns:
-        family = GaugeMetricFamily(_PREFIX + metric, meaning, labels=("key", "model"))
-        for name, value in zip(names, values, strict=True):
-            if value is not None:
-                family.add_metric(name, float(value))
-        yield family
+        return Counter(PREFIX + name, meaning, labels, registry=self.registry)

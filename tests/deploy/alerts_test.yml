@@ -53,6 +53,11 @@ tests:
       - {series: 'streamthresh_status{key="mix", status="holding", reason="mix_shift"}', values: 1x400}
       - {series: 'streamthresh_limited{key="clamped"}', values: 1x400}
       - {series: 'streamthresh_limited{key="briefly"}', values: 0x389 1x10}
+      - {series: 'streamthresh_estimated_fmr{key="loose"}', values: 0.08x400}
+      - {series: 'streamthresh_estimated_fmr{key="tight"}', values: 0.04x400}
+      - {series: 'streamthresh_measured_fmr_low{key="proven"}', values: 0.06x400}
+      - {series: 'streamthresh_measured_fmr_low{key="unproven"}', values: 0.01x400}
+      - {series: 'streamthresh_measured_fmr{key="unproven"}', values: 0.2x400}
     promql_expr_test:
       - expr: count by (alertname, instance, key) (ALERTS{alertstate="firing"})
         eval_time: 400m
@@ -62,3 +67,26 @@ tests:
           - {labels: '{alertname="StreamthreshRecordsAgedOut", instance="again"}', value: 1}
           - {labels: '{alertname="StreamthreshHolding", key="moved"}', value: 1}
           - {labels: '{alertname="StreamthreshLimited", key="clamped"}', value: 1}
+          - {labels: '{alertname="StreamthreshHighEstimatedFMR", key="loose"}', value: 1}
+          - {labels: '{alertname="StreamthreshHighMeasuredFMR", key="proven"}', value: 1}
+
+  # Only streams past the cap are in trouble.
+  - interval: 1m
+    input_series:
+      - {series: 'streamthresh_worst_not_exported{job="bad", of="measured_fmr_low"}', values: 0.06x400}
+      - {series: 'streamthresh_worst_not_exported{job="bad", of="estimated_fmr"}', values: 0.08x400}
+      - {series: 'streamthresh_worst_not_exported{job="bad", of="holding"}', values: 1x400}
+      - {series: 'streamthresh_worst_not_exported{job="bad", of="limited"}', values: 1x400}
+      - {series: 'streamthresh_worst_not_exported{job="good", of="measured_fmr_low"}', values: 0.01x400}
+      - {series: 'streamthresh_worst_not_exported{job="good", of="estimated_fmr"}', values: 0.04x400}
+      - {series: 'streamthresh_worst_not_exported{job="good", of="holding"}', values: 0x400}
+      - {series: 'streamthresh_worst_not_exported{job="good", of="limited"}', values: 0x400}
+      - {series: 'up{job="streamthresh"}', values: 1x400}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 400m
+        exp_samples:
+          - {labels: '{alertname="StreamthreshHighMeasuredFMR", job="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshHighEstimatedFMR", job="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshHolding", job="bad"}', value: 1}
+          - {labels: '{alertname="StreamthreshLimited", job="bad"}', value: 1}
