@@ -2,8 +2,8 @@
 
 A page's `python` and `sh` blocks run in order, in one scratch folder that starts with scores.csv,
 events.jsonl and digits.npz. `localhost:9092` becomes a real broker, which starts each page with two topics:
-`pairs`, empty, and `thresholds`, with the updates of events.jsonl. A `console` block cannot run here, so its
-`streamthresh` lines are only parsed.
+`pairs`, empty, and `thresholds`, with the updates of events.jsonl. A `&` command runs until its page ends.
+A `console` block cannot run here, so its `streamthresh` lines are only parsed.
 """
 
 import itertools
@@ -12,9 +12,11 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -59,6 +61,11 @@ def streamthresh_arguments(console):
             words = list(itertools.dropwhile(lambda word: re.match(r"\w+=", word), group))
             if words and Path(words[0]).name == "streamthresh":
                 yield words[1:]
+
+
+def kill_what_is_left(group):
+    with suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGTERM)
 
 
 @pytest.fixture(scope="module")
@@ -123,8 +130,10 @@ def test_examples_run(page, starting_files, tmp_path, monkeypatch, request):
         else:
             # The README's set-up commands install the project and run these very tests.
             script = re.sub(r"^python3 -m venv(.*\\\n)*.*", "", code, flags=re.M)
-            shell = subprocess.run(["bash", "-euo", "pipefail", "-c", script], stdin=subprocess.DEVNULL)
-            assert shell.returncode == 0, f"{page.name}, line {line}:\n{text}"
+            bash = ["bash", "-euo", "pipefail", "-c", script]
+            shell = subprocess.Popen(bash, stdin=subprocess.DEVNULL, process_group=0)
+            request.addfinalizer(lambda group=shell.pid: kill_what_is_left(group))
+            assert shell.wait() == 0, f"{page.name}, line {line}:\n{text}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -124,6 +124,8 @@ def test_prometheus_scrapes_the_daemon(broker, topic, tmp_path):
     with Sender(broker.cluster, topic) as sender:
         sender.send(key, distance=np.random.default_rng(0).normal([0.3, 1.0], 0.1, (500, 2)).ravel())
         sender.send(key, similarity=0.5)
+        for number in range(50):
+            sender.review({"key": key, "distance": [1.0, 0.3][number % 2], "chance": 0.05}, same=number % 2)
 
     daemon = [*STREAMTHRESH, "run", "--bootstrap-servers", broker.servers, "--group", topic]
     daemon += [f"--input-topic={topic}", f"--output-topic={topic}.out", f"--metrics-port={port}"]
