@@ -153,7 +153,7 @@ def test_a_wrong_anchor_is_said_to_be_dropped(judged):
 def test_a_mistake_in_one_stream_of_many_is_put_into_words(changes, words):
     fine = fit_threshold(DISTANCES)
     streams = {
-        StreamId(key, None): SimpleNamespace(latest=latest, pairs_seen=6000)
+        StreamId(key, None): SimpleNamespace(latest=latest, pairs_seen=6000, pool_id=None)
         for key, latest in (("fine", fine), ("odd", msgspec.structs.replace(fine, **changes)))
     }
     (note,) = advice(streams, {})
