@@ -54,4 +54,4 @@ def fit(source: Source, settings: Settings, encoder: PairEncoder | None, reporti
     updates = fitter.updates()
     with open_output(STANDARD_STREAM) as output:
         output.writelines(update.to_json() + b"\n" for update in updates)
-    reporting.finish(source, audit, fitter.streams, evaluation)
+    reporting.finish(source, settings, audit, fitter.streams, evaluation)

@@ -110,4 +110,4 @@ def replay(
                     if output:
                         output.write(update.to_json() + b"\n")
                         output.flush()
-    reporting.finish(source, audit, pipeline.streams, evaluation, drifts=drifts, shuffled=shuffle)
+    reporting.finish(source, settings, audit, pipeline.streams, evaluation, drifts=drifts, shuffled=shuffle)

@@ -74,6 +74,7 @@ class Reporting:
     def finish(
         self,
         source: Source,
+        settings: Settings,
         audit: Audit,
         streams: Mapping[StreamId, Stream],
         evaluation: Evaluation | None,
@@ -84,11 +85,11 @@ class Reporting:
         """Tell how it went, and write what was asked for."""
         import msgspec
 
-        from streamthresh.evaluate.summary import advice, summarise
+        from streamthresh.evaluate.summary import advice, summarise, unmatched
         from streamthresh.files.opening import open_output
         from streamthresh.files.text import quoted
 
-        warnings = [*source.bad_rows.warnings(), *audit.finish()]
+        warnings = [*source.bad_rows.warnings(), *audit.finish(), *unmatched(settings, streams)]
         summary, notes = (
             summarise(streams, audit.pairs, audit.references.total(), drifts),
             [*advice(streams, audit.references)],

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from streamthresh.display.words import number, stream_name
 from streamthresh.files.text import counted, quoted
+from streamthresh.options import Settings
 from streamthresh.threshold.false_matches import FEWEST_FALSE_MATCHES
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import EXPLANATIONS, Reason, StreamId, Update
@@ -80,6 +81,13 @@ def advice(streams: Mapping[StreamId, Stream], references: Mapping[StreamId, int
             # A single stream's standing has already given the meaning.
             yield remedy if len(streams) == 1 else f"Held{where(held, streams)}: {meaning}. {remedy}"
     yield from _lacking_references(streams, references)
+
+
+def unmatched(settings: Settings, streams: Collection[StreamId]) -> Iterator[str]:
+    """A misspelt key in an override would otherwise go unnoticed."""
+    if idle := settings.unmatched(streams):
+        more = f"; and {len(idle) - _LISTED_STREAMS:,} more" * (len(idle) > _LISTED_STREAMS)
+        yield f"No stream matched the override for {'; '.join(map(str, idle[:_LISTED_STREAMS]))}{more}."
 
 
 def _lacking_references(streams: Mapping[StreamId, Stream], sent: Mapping[StreamId, int]) -> Iterator[str]:
