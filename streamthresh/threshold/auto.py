@@ -66,18 +66,18 @@ def _follow_balanced(
     reading, old = found.reading, memory.balanced
     best = reading.cheapest(reading.split.error)
     risk = reading.risk(best)
-    objection = verdict.objection(reading, risk, terms.options.max_error)
+    standing = verdict.standing(reading, old, memory.stale)
+    objection = verdict.objection(reading, risk, standing, terms.options.max_error)
     offered_at = offered_for = None
     if objection is None and evidence.size >= terms.options.min_pairs:
         offered_at = memory.offered_at or evidence.stop
         offered_for = math.inf if evidence.whole_file else evidence.stop - offered_at
-    standing = verdict.standing(reading, old, memory.stale)
     action = verdict.TRANSITIONS[standing][verdict.offer(risk, offered_for)]
     memory = replace(memory, offered_at=offered_at)
 
     if action is Action.CHOOSE:
         error = reading.split.error
-        stays = old is not None and reading.risk(old) <= verdict.BEARABLE
+        stays = old is not None and standing is not verdict.Standing.BAD
         if old is not None and stays:
             gain = reading.at(old, error) - reading.at(best, error)
             stays = not verdict.is_worth_a_move(gain, risk, old == terms.anchor)
@@ -130,7 +130,8 @@ def _remember(memory: Memory, found: Survey, evidence: Evidence) -> Memory:
     """A baseline stays while it explains the traffic, so that a slow drift adds up against it."""
     reading, old = found.reading, memory.baseline
     threshold = reading.cheapest(reading.split.error) if memory.balanced is None else memory.balanced
-    is_news = old is None or found.change is Change.CLASSES or threshold != old.threshold
+    is_news = old is None or threshold != old.threshold
+    is_news |= found.change is Change.CLASSES and reading.risk(threshold) > verdict.SURE
     if not is_news or (old and reading.risk(threshold) > verdict.BAD):
         return memory
     return replace(

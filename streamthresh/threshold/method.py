@@ -36,6 +36,7 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     baseline_at: int = 0  # where the baseline's window ended
     classes_since: int = 0  # what came before this position, references too, was of other classes
     traffic: Shown | None = None
+    plain_strangers: bool = False  # a window has shown that the non-matches are no look-alikes
 
     def refitted(
         self, binned: Histogram, evidence: Evidence, tolerance: float, steps: int

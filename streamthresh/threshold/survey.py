@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamthresh.options import FEWEST_PAIRS, Options
-from streamthresh.threshold import traffic
-from streamthresh.threshold.baseline import noise
+from streamthresh.threshold import lead, traffic
+from streamthresh.threshold.baseline import Baseline, noise
 from streamthresh.threshold.evidence import FEWEST_STRANGERS, NONE, Evidence, Sample
 from streamthresh.threshold.features import EDGES, Hints, features
 from streamthresh.threshold.histogram import histogram
@@ -21,6 +21,7 @@ from streamthresh.threshold.verdict import BAD
 # In units of `noise`. Two samples of one population stay under the first 99 times in 100.
 _MOVED = 1.63
 _BACKWARDS = 3.0
+_LOOK_ALIKES = 0.03  # the most chance of them that will do
 _SAME_CLASSES = 0.3  # the least chance of that which will do
 
 
@@ -46,11 +47,9 @@ def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory
     memory, mixture = memory.refitted(binned, evidence, tolerance=1e-3, steps=20)
     memory = replace(memory, traffic=traffic.shown(options.traffic, memory.traffic, evidence))
     cross_pairs = evidence.cross_pairs if memory.traffic == "verification" else NONE
-    baseline = memory.baseline
+    baseline, anchor = memory.baseline, memory.balanced if memory.vouched else None
 
-    def read(
-        references: np.ndarray, anchor: float | None = memory.balanced if memory.vouched else None
-    ) -> Survey:
+    def read(references: np.ndarray, anchor: float | None, baseline: Baseline | None) -> Survey:
         strangers = Sample.of(np.concatenate([references, cross_pairs]), evidence.whole_file)
         hints = Hints(
             strangers.clean,
@@ -67,11 +66,18 @@ def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory
 
     # Older references still show what strangers look like, provided that the classes are the same.
     fresh = evidence.references_since(max(evidence.regime_start, memory.classes_since))
-    found, kept = read(fresh), evidence.references_since(memory.classes_since)
-    if baseline is None and found.reading.hints.anchor is not None and found.reading.split.old_harm > BAD:
-        found = read(fresh, anchor=None)  # a wrong anchor must not also spoil the search for a right one
+    found, kept = read(fresh, anchor, baseline), evidence.references_since(memory.classes_since)
+    if baseline is None and anchor is not None and found.reading.split.old_harm > BAD:
+        found = read(fresh, None, None)  # a wrong anchor must not also spoil the search for a right one
+    elif baseline and memory.balanced is None and found.change is Change.NOTHING:
+        found = read(kept, None, None)  # a guess is no surer for having been made before
     elif len(kept) > len(fresh) and found.change is not Change.CLASSES:
-        found = read(kept)._replace(change=found.change)
+        found = read(kept, anchor, baseline)._replace(change=found.change)
+    if len(found.reading.hints.strangers) >= FEWEST_STRANGERS and memory.traffic != "search":
+        if _shows_plain_strangers(found.reading):
+            memory = replace(memory, plain_strangers=True)
+        if memory.plain_strangers:
+            found = found._replace(reading=lead.corrected(found.reading))
     if evidence.reviews.size:
         found = found._replace(reading=sharpened(found.reading, evidence.reviews))
     return memory, found
@@ -83,6 +89,10 @@ def _what_changed(reading: Reading) -> Change:
     if reading.split.same_classes < _SAME_CLASSES or np.abs(comparison.not_monotone).max() > _MOVED:
         return Change.CLASSES
     return Change.MIX if abs(comparison.moved) > _MOVED else Change.NOTHING
+
+
+def _shows_plain_strangers(reading: Reading) -> bool:
+    return reading.split.look_alikes + reading.split.one_class < _LOOK_ALIKES
 
 
 def _is_backwards(reading: Reading, references: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Whether to hold, and whether to move: two judgements of a reading, and a table of what follows from them.
 
-A threshold's *risk* is the splitter's chance that it is harmful. Between a sound risk and a bad one lies a
-wide band in which `stale` stays as it was, so it takes evidence to set it, and evidence to clear it.
+A threshold's *risk* is the splitter's chance that it is harmful. Between a sure risk and a bad one lies a
+band in which `stale` stays as it was, so it takes evidence to set it, and evidence to clear it.
 """
 
 from enum import Enum, auto
@@ -11,9 +11,11 @@ from streamthresh.updates import Reason
 
 DEFAULT_MAX_ERROR = 0.35
 
-SURE, BEARABLE, BAD = 0.06, 0.25, 0.55  # risks
-_ONE_CLASS = 0.1  # the most chance of it that will do: a cut through one class is wrong by tens of points
+SURE, SOUND, BAD = 0.06, 0.1, 0.25  # risks
 _CONFIRMING_PAIRS = 750
+
+# The most chance of a single class that will do. With no threshold so far, a window has no past to lean on.
+_ONE_CLASS_AT_FIRST, _ONE_CLASS_LATER = 0.08, 0.3
 
 # What a move must gain in expected error: a little, more when it is risky, and more to leave an anchor.
 _GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.005
@@ -58,16 +60,18 @@ def standing(reading: Reading, threshold: float | None, stale: bool) -> Standing
     risk = reading.risk(threshold)
     if risk > BAD:
         return Standing.BAD
-    return Standing.SOUND if risk <= (SURE if stale else BEARABLE) else Standing.DOUBTFUL
+    return Standing.SOUND if risk <= (SURE if stale else SOUND) else Standing.DOUBTFUL
 
 
-def objection(reading: Reading, risk: float, max_error: float | None) -> Reason | None:
+def objection(reading: Reading, risk: float, standing: Standing, max_error: float | None) -> Reason | None:
     """Why the window offers no threshold, given the risk of its best one."""
-    if reading.split.one_class > _ONE_CLASS:
+    if reading.split.one_class > (_ONE_CLASS_AT_FIRST if standing is Standing.ABSENT else _ONE_CLASS_LATER):
         return Reason.ONE_CLASS
     if reading.split.error.min() > (max_error or DEFAULT_MAX_ERROR):
         return Reason.POOR_SEPARATION
-    return Reason.AMBIGUOUS if risk > BEARABLE else None
+    # A hold costs little while there is a threshold to hold. Without one, any that is not bad will do.
+    is_needed = standing in (Standing.ABSENT, Standing.BAD)
+    return Reason.AMBIGUOUS if risk > (BAD if is_needed else SOUND) else None
 
 
 def offer(risk: float, offered_for: float | None) -> Offer:
