@@ -22,7 +22,10 @@ _HELD_OUT = 0.03  # of each round's examples
     "--out", type=click.Path(path_type=Path), default=Path(splitter.__file__).with_suffix(".safetensors")
 )
 def main(rounds: int, examples: int, steps: int, seed: int, out: Path) -> None:
-    """Train the splitter. The defaults made the shipped weights, in about 35 minutes on one core."""
+    """Train the splitter, in about 50 minutes on one core. It writes the weights after each round.
+
+    The shipped weights are those that the defaults wrote after round 8.
+    """
     making, training = np.random.default_rng(seed).spawn(2)
     trainer, made = Trainer(rounds * steps, training), []
     for number in range(1, rounds + 1):

@@ -67,12 +67,12 @@ def _follow_balanced(
     best = reading.cheapest(reading.split.error)
     risk = reading.risk(best)
     standing = verdict.standing(reading, old, memory.stale)
-    objection = verdict.objection(reading, risk, standing, terms.options.max_error)
+    objection = verdict.objection(reading, best, standing, terms.options.max_error)
     offered_at = offered_for = None
     if objection is None and evidence.size >= terms.options.min_pairs:
         offered_at = memory.offered_at or evidence.stop
         offered_for = math.inf if evidence.whole_file else evidence.stop - offered_at
-    action = verdict.TRANSITIONS[standing][verdict.offer(risk, offered_for)]
+    action = verdict.TRANSITIONS[standing][verdict.offer(reading, best, standing, offered_for)]
     memory = replace(memory, offered_at=offered_at)
 
     if action is Action.CHOOSE:

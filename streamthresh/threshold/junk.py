@@ -22,6 +22,14 @@ def without_junk(values: np.ndarray, whole_file: bool = False) -> np.ndarray:
     return _without_far_side(_without_spikes(np.sort(_without_bursts(values, whole_file))))
 
 
+def without_exact_repeats(sample: np.ndarray) -> np.ndarray | None:
+    """A sorted sample less the tall spike that items meeting themselves make. None if it has none."""
+    value = sample[int(_LARGEST_SPIKE * len(sample))]
+    first, last = sample.searchsorted(value), sample.searchsorted(value, "right")
+    is_spike = first <= _STRAY_SHARE * len(sample) and last <= (1 - _LARGEST_SPIKE) * len(sample)
+    return sample[last:] if is_spike else None
+
+
 def _without_bursts(values: np.ndarray, whole_file: bool) -> np.ndarray:
     """Drops up to one period's worth of values that lie a whole range beyond the usual range of a period.
 

@@ -12,15 +12,18 @@ from streamthresh.threshold.baseline import Baseline, noise
 from streamthresh.threshold.evidence import FEWEST_STRANGERS, NONE, Evidence, Sample
 from streamthresh.threshold.features import EDGES, Hints, features
 from streamthresh.threshold.histogram import histogram
+from streamthresh.threshold.junk import without_exact_repeats
 from streamthresh.threshold.method import Memory
 from streamthresh.threshold.reading import Reading
 from streamthresh.threshold.sharpening import sharpened
 from streamthresh.threshold.splitter import split
-from streamthresh.threshold.verdict import BAD
+from streamthresh.threshold.verdict import BAD, ONE_CLASS_AT_FIRST
 
 # In units of `noise`. Two samples of one population stay under the first 99 times in 100.
 _MOVED = 1.63
 _BACKWARDS = 3.0
+
+_BEHIND_REPEATS = 0.05  # of the other pairs
 _LOOK_ALIKES = 0.03  # the most chance of them that will do
 _SAME_CLASSES = 0.3  # the least chance of that which will do
 
@@ -42,7 +45,20 @@ class Survey(NamedTuple):
 
 def survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory, Survey | None]:
     """None if the window is next to empty, or nearly all one value."""
-    if evidence.size < FEWEST_PAIRS or (binned := histogram(evidence.pairs.clean, EDGES)) is None:
+    surveyed, found = _survey(memory, evidence, options)
+    if found is None or (rest := without_exact_repeats(evidence.pairs.clean)) is None:
+        return surveyed, found
+    # Exact repeats are matches, but the gap behind them is the valley only if no other matches follow.
+    reading = found.reading
+    if rest.searchsorted(reading.cheapest(reading.split.error)) < _BEHIND_REPEATS * len(rest):
+        _, of_rest = _survey(memory, evidence._replace(pairs=evidence.pairs._replace(clean=rest)), options)
+        if of_rest is not None and of_rest.reading.split.one_class <= ONE_CLASS_AT_FIRST:
+            return surveyed, of_rest
+    return surveyed, found
+
+
+def _survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memory, Survey | None]:
+    if len(evidence.pairs.clean) < FEWEST_PAIRS or (binned := histogram(evidence.pairs.clean, EDGES)) is None:
         return memory, None
     memory, mixture = memory.refitted(binned, evidence, tolerance=1e-3, steps=20)
     memory = replace(memory, traffic=traffic.shown(options.traffic, memory.traffic, evidence))

@@ -15,7 +15,8 @@ SURE, SOUND, BAD = 0.06, 0.1, 0.25  # risks
 _CONFIRMING_PAIRS = 750
 
 # The most chance of a single class that will do. With no threshold so far, a window has no past to lean on.
-_ONE_CLASS_AT_FIRST, _ONE_CLASS_LATER = 0.08, 0.3
+ONE_CLASS_AT_FIRST, _ONE_CLASS_LATER = 0.1, 0.3
+_PLAIN_DIP = 3.5  # standard deviations; between two humps like that, a first threshold may take more risk
 
 # What a move must gain in expected error: a little, more when it is risky, and more to leave an anchor.
 _GAIN, _GAIN_PER_RISK, _GAIN_OVER_ANCHOR = 0.001, 0.03, 0.005
@@ -63,22 +64,27 @@ def standing(reading: Reading, threshold: float | None, stale: bool) -> Standing
     return Standing.SOUND if risk <= (SURE if stale else SOUND) else Standing.DOUBTFUL
 
 
-def objection(reading: Reading, risk: float, standing: Standing, max_error: float | None) -> Reason | None:
-    """Why the window offers no threshold, given the risk of its best one."""
-    if reading.split.one_class > (_ONE_CLASS_AT_FIRST if standing is Standing.ABSENT else _ONE_CLASS_LATER):
+def objection(reading: Reading, best: float, standing: Standing, max_error: float | None) -> Reason | None:
+    """Why the window does not offer its best threshold."""
+    risk, one_class = reading.risk(best), reading.split.one_class
+    if one_class > (ONE_CLASS_AT_FIRST if standing is Standing.ABSENT else _ONE_CLASS_LATER):
         return Reason.ONE_CLASS
     if reading.split.error.min() > (max_error or DEFAULT_MAX_ERROR):
         return Reason.POOR_SEPARATION
+    if standing is Standing.ABSENT and risk + one_class > BAD and reading.dip(best) < _PLAIN_DIP:
+        return Reason.AMBIGUOUS
     # A hold costs little while there is a threshold to hold. Without one, any that is not bad will do.
     is_needed = standing in (Standing.ABSENT, Standing.BAD)
     return Reason.AMBIGUOUS if risk > (BAD if is_needed else SOUND) else None
 
 
-def offer(risk: float, offered_for: float | None) -> Offer:
+def offer(reading: Reading, best: float, standing: Standing, offered_for: float | None) -> Offer:
     """`offered_for` is the pairs that have come since the first of an unbroken run of offers."""
     if offered_for is None:
         return Offer.NONE
-    return Offer.FIRM if risk <= SURE or offered_for >= _CONFIRMING_PAIRS else Offer.MARGINAL
+    if standing is Standing.SOUND and reading.split.one_class > ONE_CLASS_AT_FIRST:
+        return Offer.MARGINAL  # a night's traffic can bear a threshold out, but cannot improve on it
+    return Offer.FIRM if reading.risk(best) <= SURE or offered_for >= _CONFIRMING_PAIRS else Offer.MARGINAL
 
 
 def is_worth_a_move(gain: float, risk: float, from_anchor: bool) -> bool:
