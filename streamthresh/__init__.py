@@ -6,6 +6,8 @@ These names are the public interface. Each loads on first use, so a subscriber p
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from streamthresh.light import explaining_missing_libraries
+
 if TYPE_CHECKING:
     from streamthresh.encoder import EncoderModel as EncoderModel
     from streamthresh.errors import InputError as InputError
@@ -38,4 +40,5 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with explaining_missing_libraries():
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

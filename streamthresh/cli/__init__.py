@@ -8,13 +8,15 @@ import click
 from streamthresh import __version__
 from streamthresh.cli import demo, fit, orders, produce, record, replay, run, schema, train, watch, why
 from streamthresh.errors import InputError
+from streamthresh.light import NeedsFullPackageError, explaining_missing_libraries
 
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except InputError as error:
+            with explaining_missing_libraries():
+                return super().invoke(ctx)
+        except (InputError, NeedsFullPackageError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
 
