@@ -40,8 +40,8 @@ def demo(cluster: Cluster | None, report: Path | None, normalize: bool, seed: in
     It downloads nothing and needs no broker. With --bootstrap-servers the pairs go through Kafka and
     the daemon, on topics of their own that are deleted at the end.
     """
+    from streamthresh.cli.outputs import check_outputs
     from streamthresh.demo.story import run_demo
-    from streamthresh.files.opening import check_outputs
 
     check_outputs([report])
     run_demo(seed=seed, normalize=normalize, cluster=cluster, report=report)

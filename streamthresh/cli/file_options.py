@@ -53,7 +53,7 @@ encoding_option = click.option(
 )
 
 _OPTIONS = [
-    click.argument("file", type=_INPUT, required=False),
+    click.argument("files", type=_INPUT, nargs=-1, metavar="[FILE]"),
     click.option(
         "--distance-column",
         metavar="C",
@@ -121,20 +121,23 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_source(
-        file: Path | None,
+        files: tuple[Path, ...],
         matches: Path | None,
         non_matches: Path | None,
         strict: bool,
         bad_rows: Path | None,
         **arguments: Any,
     ) -> Any:
-        from streamthresh.files.opening import check_outputs, display_name, open_output
+        from streamthresh.cli.outputs import check_outputs
+        from streamthresh.files.opening import display_name, open_output
         from streamthresh.files.rows import BadRows
         from streamthresh.files.source import Source
 
-        inputs = [path for path in (file, matches, non_matches) if path]
-        if len(inputs) != (1 if file else 2):
-            raise click.UsageError("give either FILE, or --matches FILE and --non-matches FILE.")
+        inputs = [path for path in (*files, matches, non_matches) if path]
+        if len(inputs) != (1 if files else 2):
+            raise click.UsageError(
+                "give either FILE, or a file per class: --matches FILE --non-matches FILE."
+            )
         reading = _take_reading(arguments)
         if sum(map(bool, ("same" in reading.chosen, reading.trials, matches))) > 1:
             raise click.UsageError("the labels are given in two ways; choose one.")

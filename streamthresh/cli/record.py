@@ -60,13 +60,8 @@ def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **options: 
     Saves all that the topic holds now, unless told otherwise. OUT is gzipped if it ends in .gz, and is
     standard output if not given. With --schema-registry it holds the records' schemas too.
     """
-    from streamthresh.files.opening import (
-        STANDARD_STREAM,
-        check_outputs,
-        display_name,
-        open_output,
-        progress_bar,
-    )
+    from streamthresh.cli.outputs import check_outputs
+    from streamthresh.files.opening import STANDARD_STREAM, display_name, open_output, progress_bar
     from streamthresh.files.recording import Record, to_line
     from streamthresh.files.text import counted
     from streamthresh.kafka.recorder import Recorder, Span

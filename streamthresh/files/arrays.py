@@ -12,21 +12,16 @@ from streamthresh.errors import InputError
 from streamthresh.files.labels import MATCH, NON_MATCH, parse_label
 
 MAX_COLUMNS = 1000
-_BLOCK_CELLS = 2**16
 
 
 def read_arrays(name: str, path: Path, chosen: Collection[str]) -> Iterator[Sequence[Any]]:
     """The names of the columns, and then each row."""
     try:
         names, columns = _load(path, chosen)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: not a NumPy table of scores: {error}") from None
     yield names
-    step = _BLOCK_CELLS // len(columns)
-    for start in range(0, len(columns[0]), step):
-        yield from zip(*(column[start : start + step].tolist() for column in columns), strict=True)
+    yield from zip(*(map(column.item, range(len(column))) for column in columns), strict=True)
 
 
 def _load(path: Path, chosen: Collection[str]) -> tuple[list[str], list[np.ndarray]]:
@@ -50,6 +45,6 @@ def _load(path: Path, chosen: Collection[str]) -> tuple[list[str], list[np.ndarr
     if len({len(array) for array in named.values()}) != 1 or len(named) > MAX_COLUMNS:
         raise ValueError(
             f"it needs 1 to {MAX_COLUMNS} one-dimensional arrays of one length, "
-            "or an array per class with names such as genuine and impostor"
+            "or an array per class with names such as genuine and impostor; save a score matrix as a list"
         )
     return list(named), list(named.values())

@@ -5,11 +5,11 @@ Both formats compress, and their libraries unpack a row or a sheet whole, howeve
 
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from streamthresh.errors import InputError
@@ -22,9 +22,7 @@ _FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 def read_in_child(name: str, form: str, path: Path, sheet: str | None = None) -> Iterator[Sequence[Any]]:
     """The names of the columns (of the sheets, for a workbook), and then each row."""
     command = [sys.executable, "-Pm", __name__, form, str(path), *([sheet] if sheet else [])]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | _FRUGAL
-    ) as child:
+    with Popen(command, stdout=PIPE, stderr=DEVNULL, env=os.environ | _FRUGAL) as child:
         assert child.stdout
         problem = None
         with suppress(EOFError, pickle.UnpicklingError):

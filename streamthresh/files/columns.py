@@ -1,18 +1,23 @@
 """Decides which column holds which field of an event, and asks where that is not known."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from streamthresh.errors import InputError
 from streamthresh.events import KINDS
+from streamthresh.files.labels import parse_label
 from streamthresh.files.rows import Reading
 from streamthresh.files.text import printable, quoted
+from streamthresh.records.spelling import is_number
 
 log = logging.getLogger(__name__)
 
 SCORE_FIELDS = ("distance", "similarity")
 OTHER_FIELDS = ("key", "model", "same", "subject", "reference", "id", "ts")
+NO_KEY = "%s: found no key, so all pairs go to 'default'; --key-column C names one"
 _LISTED_COLUMNS = 40
+
+Places = dict[str, int]
 
 
 def is_position(column: str) -> bool:
@@ -41,36 +46,45 @@ def find_column(column: str, names: Sequence[str]) -> int | None:
     return found[0] if found else None
 
 
-def require_column(column: str, names: Sequence[str], example: Sequence[str]) -> int:
+def _require_column(column: str, names: Sequence[str], example: Sequence[str]) -> int:
     if (index := find_column(column, names)) is None:
         raise InputError(f"there is no column {quoted(column)}. {list_columns(names, example)}")
     return index
 
 
-def choose_columns(
-    reading: Reading, names: Sequence[str], example: Sequence[str], taken: Collection[int]
-) -> dict[str, int]:
-    """The index of each field that has a column: the chosen one, else a free one with the field's name."""
-    indices: dict[str, int] = {}
+def choose_columns(reading: Reading, names: Sequence[str], example: Sequence[str]) -> tuple[Places, Places]:
+    """Each field's column (the chosen one, else a free one of its name), and those that paths start at."""
+    roots = [root for path in reading.paths.values() for root in path.roots]
+    needed = [*roots, *(reading.decoder.keep.roots if reading.decoder.keep else ())]
+    named = {root: _require_column(root, names, example) for root in needed}
+    indices: Places = {}
     for field, column in reading.columns.items():
-        if (index := require_column(column, names, example)) in indices.values():
+        if (index := _require_column(column, names, example)) in indices.values():
             raise InputError(f"column {quoted(column)} is chosen twice")
         indices[field] = index
     for field in SCORE_FIELDS + OTHER_FIELDS if reading.chosen.isdisjoint(KINDS) else OTHER_FIELDS:
         found = None if field in reading.chosen else find_column(field, names)
-        if found is not None and found not in (*taken, *indices.values()):
+        if found is not None and found not in (*map(named.get, roots), *indices.values()):
             indices[field] = found
     kinds = {*indices, *reading.paths}.intersection(KINDS)
     if not kinds and "embeddings" in names:
-        return indices | {"embeddings": names.index("embeddings")}
-    if len(kinds) != 1:
+        indices["embeddings"] = names.index("embeddings")
+    elif len(kinds) != 1:
         raise ask_for_score(names, example)
-    return indices
+    return indices, named
 
 
-def note_missing_key(name: str, unused: Collection[str]) -> None:
-    if any(unused):
-        log.info("%s: found no key, so all pairs go to 'default'; --key-column C names one", name)
+def note_matrix(name: str, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Past the first, which may hold names, a matrix has many columns of numbers and none of labels."""
+    columns = list(zip(*rows, strict=False))[1:]
+    is_wide = len(columns) >= 7 or 2 <= len(columns) <= len(rows) <= len(names)
+    is_scores = all(is_number(column[0]) and None in map(parse_label, column) for column in columns)
+    if is_wide and is_scores and set(map(plain, names)).isdisjoint(SCORE_FIELDS):
+        log.warning(
+            f"{name} looks like a score matrix, of which one column would be read and {len(columns)} "
+            "ignored. Save it as a list: np.save('pairs.npy', m[np.triu_indices(len(m), 1)]) if its rows "
+            "and columns are the same items, else m.ravel()"
+        )
 
 
 def ask_for_score(names: Sequence[str], example: Sequence[str]) -> InputError:
@@ -84,10 +98,8 @@ def ask_for_score(names: Sequence[str], example: Sequence[str]) -> InputError:
 def list_columns(names: Sequence[str], example: Sequence[str]) -> str:
     shown = [printable(name, 40) or "(no name)" for name in names[:_LISTED_COLUMNS]]
     width = max(map(len, shown), default=0)
-    lines = [
-        f"{position:>4}  {name:{width}}  {printable(cell, 40)}".rstrip()
-        for position, (name, cell) in enumerate(zip(shown, [*example, *[""] * len(shown)], strict=False), 1)
-    ]
+    cells = [printable(cell, 40) for cell in example[: len(shown)]] or [""] * len(shown)
+    lines = [f"{index + 1:>4}  {name:{width}}  {cells[index]}".rstrip() for index, name in enumerate(shown)]
     if len(names) > len(shown):
         lines.append(f"      and {len(names) - len(shown):,} more")
     return "\n".join(["The columns, with their first values:", *lines])

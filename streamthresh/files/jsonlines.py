@@ -1,6 +1,7 @@
 """Reads JSON: an object on each line, or one document that holds them all."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice, tee
@@ -8,12 +9,14 @@ from typing import Any
 
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import FIELDS, KINDS, encode
-from streamthresh.files.columns import ask_for_score, find_column, list_columns, note_missing_key
+from streamthresh.files.columns import NO_KEY, ask_for_score, find_column, list_columns, note_matrix
 from streamthresh.files.opening import HEAD_LINES, MAX_LINE_CHARACTERS, Line
 from streamthresh.files.rows import Reading, Row
 from streamthresh.files.text import quoted
 from streamthresh.records.decoder import Decoder, Fields
 from streamthresh.records.paths import FieldPath
+
+log = logging.getLogger(__name__)
 
 MAX_DOCUMENT_VALUES = 5_000_000
 
@@ -68,13 +71,15 @@ def _find_columns(name: str, objects: Iterator[tuple[int, Fields]], reading: Rea
             break
     for line, record in first:
         names, example = list(record), [str(value) for value in record.values()]
+        if all(map(str.isdecimal, names)):
+            note_matrix(name, names, [example])
         if not has_pair and not reading.decoder.keep:
             raise InputError(f"{name}, line {line}: {ask_for_score(names, example)}")
         for column in (column for field, column in missing.items() if field != "same"):
             listing = list_columns(names, example)
             raise InputError(f"{name}, line {line}: there is no field {quoted(column)}. {listing}")
-        if "key" not in {*record, *reading.chosen}:
-            note_missing_key(name, record.keys() - {*FIELDS, *found.values()})
+        if "key" not in {*record, *reading.chosen} and record.keys() - {*FIELDS, *found.values()}:
+            log.info(NO_KEY, name)
     return {field: FieldPath.of("{}", column) for field, column in found.items()}
 
 

@@ -22,23 +22,20 @@ def trial_labels(
     """Looks a row up by its first two `free` columns. Kaldi puts a trial's label last, and VoxCeleb first."""
     words = (re.findall(r'[^\s,;"]+', text, re.ASCII) for _, text in read_lines(path, encoding))
     trials = [trial for trial in words if len(trial) == 3]
-    first, last = ({trial[end] for trial in trials} for end in (0, 2))
-    is_first = _strangeness(first) < _strangeness(last)
+    ends = ({trial[end] for trial in trials} for end in (0, 2))
+    first, last = ((sum(parse_label(word) is None for word in end), len(end)) for end in ends)
+    is_first = first < last  # The labels are the end with fewer strange words, or else with fewer words.
     labels = {(b, c) if is_first else (a, b): a if is_first else c for a, b, c in trials}
 
     def label(cells: Sequence[Any]) -> str | None:
         return labels.get(tuple(str(cells[index]) for index in free[:2]))  # type: ignore[arg-type]
 
     if len(free) < 2 or not trials:
-        raise InputError(f"{name}: --trials needs two ids beside each score, and beside each of its labels")
+        raise InputError(f"{name}: --trials needs two ids by each score, and lines of two ids and a label")
     if missing := [row for row in first_rows if label(row) is None]:
         pair = quoted(" ".join(missing[0][index] for index in free[:2]))
         log.warning("%s: pairs that %s lacks stay unlabelled, such as %s", name, display_name(path), pair)
     return label
-
-
-def _strangeness(words: set[str]) -> tuple[int, int]:
-    return sum(parse_label(word) is None for word in words), len(words)
 
 
 def as_class(path: Path, rows: Iterator[Row], *, same: bool) -> Iterator[Row]:
@@ -52,23 +49,20 @@ def as_class(path: Path, rows: Iterator[Row], *, same: bool) -> Iterator[Row]:
 
 def in_own_words(name: str, rows: Iterator[Row], word: str) -> Iterator[Row]:
     """`word` marks a match, and any other label a non-match."""
-    meaning, seen = parse_label(word), False
+    meaning = parse_label(word)
+    is_known, seen = meaning in (MATCH, NON_MATCH), False
 
     def is_match(label: Any) -> bool | None:
         nonlocal seen
         if (known := parse_label(label)) == UNLABELLED != meaning:
             return None
-        found = (
-            known == meaning if meaning in (MATCH, NON_MATCH) else str(label).casefold() == word.casefold()
-        )
+        found = known == meaning if is_known else str(label).casefold() == word.casefold()
         seen = seen or found
         return found
 
     for row in rows:
-        if isinstance(event := row.event, Event) and event.same is not None:
-            event.same = (
-                list(map(is_match, event.same)) if isinstance(event.same, list) else is_match(event.same)
-            )
+        if isinstance(event := row.event, Event) and (same := event.same) is not None:
+            event.same = list(map(is_match, same)) if isinstance(same, list) else is_match(same)
             row = row if row.recorded else Row(row.line, event)
         yield row
     if not seen:

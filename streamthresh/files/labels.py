@@ -54,8 +54,6 @@ def read_labels(same: object, pairs: int) -> list[int]:
 
 
 def _known_label(label: object) -> int:
-    if isinstance(label, bool):
-        return MATCH if label else NON_MATCH
     if (parsed := parse_label(label)) is None:
         shown = quoted(str(label)) if isinstance(label, str | int | float) else f"a {type(label).__name__}"
         raise ValueError(f"{shown} is not a known label; --match-label WORD says which marks a match")

@@ -61,9 +61,7 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             # A stray quote swallows the lines after it, and those may be good.
             again.extendleft(reversed(in_row[1:]))
             if (reread := reread + len(in_row)) > 10 * in_row[-1][0] + HEAD_LINES**2:
-                raise EndlessRow(
-                    f"line {in_row[0][0]}: quotes that never close, on line after line"
-                ) from None
+                raise EndlessRow(f"line {in_row[0][0]}: quotes that never close, line after line") from None
             in_row.clear()
 
 
@@ -145,15 +143,13 @@ def _weigh_decimal_commas(head: Sequence[Line], layout: Layout, reading: Reading
     if 2 * len(decimals) <= len(words) or reading.decimal == ".":
         return layout
     spaced = _try(head, " ", set())
-    if spaced is None:
+    if spaced is None or (len(spaced[1].names) == 1 and "2" in reading.columns.values()):
         return layout
-    if len(spaced[1].names) == 1:
-        if "2" in reading.columns.values():
-            return layout
-        # No whole number but zero is written with a leading 0.
-        if reading.decimal is None and not any(",0" in word and word[-2] != "," for word in decimals):
-            raise InputError(
-                f"line {layout.first_line}: {quoted(decimals[0])} may be one number or two columns; "
-                "give --decimal , for one, or --delimiter , for two"
-            )
+    # No whole number but zero is written with a leading 0.
+    is_decimal = reading.decimal or any(",0" in word and word[-2] != "," for word in decimals)
+    if len(spaced[1].names) == 1 and not is_decimal:
+        raise InputError(
+            f"line {layout.first_line}: {quoted(decimals[0])} may be one number or two columns; "
+            "give --decimal , for one, or --delimiter , for two"
+        )
     return spaced[1]

@@ -4,13 +4,12 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import combinations, count, islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -48,10 +47,7 @@ def read_lines(path: Path, encoding: str, bar: Progress | None = None) -> Iterat
             source = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(path.open("rb"))
             if bar and path.is_file():
                 source = bar.wrap_file(source, path.stat().st_size, description="Reading")
-            buffered = (
-                source if isinstance(source, io.BufferedReader) else io.BufferedReader(cast(Any, source))
-            )
-            text = io.TextIOWrapper(_unpacked(buffered), encoding, "surrogateescape")
+            text = io.TextIOWrapper(_unpacked(source), encoding, "surrogateescape")
             for number in count(1):
                 if not (line := text.readline(MAX_LINE_CHARACTERS)):
                     return
@@ -68,23 +64,21 @@ def read_lines(path: Path, encoding: str, bar: Progress | None = None) -> Iterat
 
 
 def _unpacked(file: Any) -> Any:
+    file = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)
     magic = file.peek(4)[:4]
     if magic == b"PK\x03\x04":
         archive = zipfile.ZipFile(file)
         members = [m for m in archive.infolist() if not m.is_dir() and "/." not in f"/{m.filename}"]
         # zipfile would unpack other methods with no bound on memory. The lowest flag marks a password.
         if len(members) != 1 or members[0].compress_type not in (0, 8) or members[0].flag_bits & 1:
-            raise OSError(
-                f"a zip must hold one file, deflated, with no password; unpack {archive.namelist()}"
-            )
+            raise OSError(f"a zip must hold one deflated file, with no password; unpack {archive.namelist()}")
         return archive.open(members[0])
     if magic == b"\x28\xb5\x2f\xfd":
         from pyarrow import CompressedInputStream  # Unlike zstandard, it notices an early end.
 
         return CompressedInputStream(file, "zstd")
-    if magic[:3] == b"BZh" or magic == b"\xfd7zX":
-        return bz2.open(file) if magic[:3] == b"BZh" else lzma.open(file)
-    return gzip.open(file) if magic[:2] == b"\x1f\x8b" else file
+    openers: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+    return next((opener(file) for start, opener in openers.items() if magic.startswith(start)), file)
 
 
 def read_head(lines: Iterator[Line], is_last: Callable[[str], object] = lambda _: False) -> list[Line]:
@@ -95,32 +89,6 @@ def read_head(lines: Iterator[Line], is_last: Callable[[str], object] = lambda _
         if (characters := characters + len(line[1])) > _HEAD_CHARACTERS or is_last(line[1]):
             break
     return head
-
-
-def check_outputs(outputs: Iterable[Path | None], source: Path | None = None) -> None:
-    """Refuse, before any work is done, outputs that would overwrite the input or each other."""
-    paths = [path for path in outputs if path]
-    for one, other in combinations(paths, 2):
-        if _is_same_file(one, other):
-            raise InputError(f"two outputs would both go to {printable(str(one))}")
-    if source:
-        # Either standard stream may be a redirected file.
-        read = Path("/dev/stdin") if source == STANDARD_STREAM else source
-        for path in (*paths, Path("/dev/stdout")):
-            if path != STANDARD_STREAM and _is_same_file(path, read) and read.is_file():
-                raise InputError(f"{display_name(path)} is the input; give the output another name")
-    for path in paths:
-        if path != STANDARD_STREAM and not os.access(
-            path if os.access(path, os.F_OK) else path.parent, os.W_OK
-        ):
-            raise InputError(f"{display_name(path)}: cannot write: no such folder, or no permission")
-
-
-def _is_same_file(one: Path, other: Path) -> bool:
-    try:
-        return one.samefile(other)
-    except OSError:
-        return os.path.realpath(one) == os.path.realpath(other)
 
 
 @contextmanager

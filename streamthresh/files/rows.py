@@ -41,12 +41,8 @@ class Reading:
     @property
     def columns(self) -> dict[str, str]:
         """The chosen column of each event field that has one."""
-        chosen = {
-            "distance": self.distance_column,
-            "similarity": self.similarity_column,
-            "same": self.label_column,
-            "key": self.key_column,
-        }
+        scores = {"distance": self.distance_column, "similarity": self.similarity_column}
+        chosen = scores | {"same": self.label_column, "key": self.key_column}
         return {name: column for name, column in chosen.items() if column is not None}
 
     @property
@@ -99,13 +95,11 @@ class BadRows:
 
     def require_some(self, accepted: int) -> None:
         """A file with nothing but bad rows is unreadable."""
-        if accepted:
-            return
-        if not self.first:
-            raise InputError(
-                f"{self.name}: there are no pairs in it{' that --filter keeps' * bool(self._filtered)}"
-            )
-        raise InputError(f"{self.first[0]} (no row is usable; {self.causes.total():,} tried)")
+        if not accepted and self.first:
+            raise InputError(f"{self.first[0]} (no row is usable; {self.causes.total():,} tried)")
+        if not accepted:
+            kept = " that --filter keeps" if self._filtered else ""
+            raise InputError(f"{self.name}: there are no pairs in it{kept}")
 
     def warnings(self, hint: str = "; --bad-rows OUT lists them all") -> Iterator[str]:
         yield from self.first

@@ -50,10 +50,9 @@ class Source:
         """Yield the line, event and result of each row that `consume` does not refuse."""
         accepted, notices, maps_key = 0, Notices(self.bad_rows.name), "key" in self.reading.paths
         for line, event, _, recorded in rows:
-            if isinstance(event, Refusal):
-                self.bad_rows.add(line, event)
-                continue
             try:
+                if isinstance(event, Refusal):
+                    raise event
                 result = consume(event)
             except Refusal as refusal:
                 self.bad_rows.add(line, refusal)

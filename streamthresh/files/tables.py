@@ -10,7 +10,7 @@ from typing import Any
 
 from streamthresh.errors import Cause, InputError, Refusal
 from streamthresh.events import KINDS, Event, decode, encode
-from streamthresh.files.columns import SCORE_FIELDS, choose_columns, note_missing_key, plain, require_column
+from streamthresh.files.columns import NO_KEY, SCORE_FIELDS, choose_columns, note_matrix, plain
 from streamthresh.files.labelling import trial_labels
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
 from streamthresh.files.layout import EndlessRow, Layout, find_layout, fits, is_comment, split_rows
@@ -84,17 +84,14 @@ class RowParser:
         texts = [[str(_spelt(cell)) for cell in row] for row in rows]
         names, example, self._keep = layout.names, texts[0] if rows else [], reading.decoder.keep
         if not reading.paths:
-            _warn_of_matrix(name, names, texts)
+            note_matrix(name, names, texts)
         try:
-            roots = [root for path in reading.paths.values() for root in path.roots]
-            needed = [*roots, *(self._keep.roots if self._keep else ())]
-            self._named = {root: require_column(root, names, example) for root in needed}
-            columns = choose_columns(reading, names, example, [self._named[root] for root in roots])
+            columns, self._named = choose_columns(reading, names, example)
         except InputError as error:
             raise InputError(f"{name}, line {layout.header_line or layout.first_line}: {error}") from None
-        used = {*columns.values(), *self._named.values()}
-        if "key" not in {*columns, *reading.chosen}:
-            note_missing_key(name, [column for index, column in enumerate(names) if index not in used])
+        free = [i for i in range(len(names)) if i not in (*columns.values(), *self._named.values())]
+        if "key" not in {*columns, *reading.chosen} and any(names[index] for index in free):
+            log.info(NO_KEY, name)
 
         scored = [columns[field] for field in SCORE_FIELDS if field in columns] or self._named.values()
         scores = [row[index] for row in texts for index in scored]
@@ -110,7 +107,6 @@ class RowParser:
         }
         self._getters |= {field: partial(self._follow, path.find) for field, path in reading.paths.items()}
         if reading.trials:
-            free = [index for index in range(len(names)) if index not in used]
             self._getters["same"] = trial_labels(name, reading.trials, reading.encoding, free, texts)
         # A spreadsheet may end in a row of totals. A word that heads several rows is a key, or a text.
         openers = Counter(plain(row[0]) for row in texts)
@@ -140,6 +136,8 @@ class RowParser:
         if field in (*SCORE_FIELDS, "embeddings", "runners_up"):
             return parse_numbers(value, self._number)
         if field == "inputs" and isinstance(value, list):
+            if "" in value:
+                raise Refusal(Cause.INVALID, "one of the two inputs is missing")
             return [_text(field, side) if isinstance(side, str) else side for side in value]
         if not isinstance(value, str):
             return value
@@ -150,30 +148,9 @@ class RowParser:
 
 def _spelt(cell: Any) -> Any:
     """A single value as text, so that it means what it would in a CSV. A float's text loses nothing."""
-    if isinstance(cell, str | list | dict):
-        return cell
-    return (
-        ""
-        if cell is None
-        else cell.decode(errors="surrogateescape")
-        if isinstance(cell, bytes)
-        else str(cell)
-    )
-
-
-def _warn_of_matrix(name: str, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Past the first, which may hold names, a matrix has many columns of numbers and none of labels."""
-    columns = list(zip(*rows, strict=False))[1:]
-    is_wide = len(columns) >= 7 or 2 <= len(columns) <= len(rows) <= len(names)
-    is_scores = all(is_number(column[0]) and None in map(parse_label, column) for column in columns)
-    if is_wide and is_scores and set(map(plain, names)).isdisjoint(SCORE_FIELDS):
-        log.warning(
-            "%s looks like a score matrix, of which one column would be read and %d ignored. Save it as "
-            "a list: np.save('pairs.npy', m[np.triu_indices(len(m), 1)]) if its rows and columns are the "
-            "same items, else m.ravel()",
-            name,
-            len(columns),
-        )
+    if isinstance(cell, bytes):
+        return cell.decode(errors="surrogateescape")
+    return cell if isinstance(cell, str | list | dict) else "" if cell is None else str(cell)
 
 
 def _is_usable(name: str, field: str, cells: list[str]) -> bool:

@@ -194,6 +194,7 @@ def test_a_file_or_an_array_for_each_class(tmp_path):
     files = ("--matches", matches, "--non-matches", others)
     assert "--distance-column" in run("fit", *files, status=2).stderr
     assert "either FILE" in run("fit", *files[:2], status=2).stderr
+    assert "--matches FILE --non-matches FILE" in run("fit", matches, others, status=2).stderr
     assert "is the input" in run("replay", *files, "--updates", others, status=2).stderr
     write(others, others.read_text() + "oops\n")
     assert f"in {others}, 'oops' is not" in run("fit", *files, "--distance-column", 1).stderr
@@ -246,6 +247,14 @@ def test_a_score_matrix_is_not_read_as_one_column_in_silence(tmp_path, caplog, s
         assert ("score matrix" in caplog.text) == (file.stem == "m")
 
 
+def test_a_score_matrix_in_json_or_in_an_npz_is_named(tmp_path, caplog):
+    matrix = np.random.default_rng(0).random((10, 10))
+    taken(write(tmp_path / "m.json", json.dumps(matrix.tolist())), "--distance-column", 1)
+    assert "score matrix" in caplog.text
+    np.savez(tmp_path / "m.npz", scores=matrix)
+    assert "score matrix" in run("fit", tmp_path / "m.npz", status=2).stderr
+
+
 def test_cells_that_hold_an_array_of_one_number(tmp_path):
     assert labelled(taken(write_table(tmp_path / "t.csv", [f"[{d}]" for d in DISTANCES], SAME))) == PAIRS
 
@@ -256,6 +265,8 @@ def test_texts_and_vectors_from_two_columns(tmp_path):
         {"inputs": ["total", 'usb c, "2 m"\nblack'], "same": True},
         {"inputs": ["café", "12"], "same": False},
     ]
+    write(path, path.read_text() + "Total,,1\n")
+    assert len(taken(path, "--input-columns", "left", "right")) == 2
     write(path, 'a,b\n"[1.0, 2.5]",[3. 4.]\n')
     assert taken(path, "--embedding-columns", "a", "b") == [{"embeddings": [[[1, 2.5]], [[3, 4]]]}]
 
