@@ -30,7 +30,6 @@ def test_a_backlog_that_inflates_to_gigabytes_drains_in_bounded_memory(site):
     site.catch_up(instance)
 
     status = Path(f"/proc/{instance.process.pid}/status").read_text()
-    print(status.split("VmHWM:")[1][:20])
     assert int(status.split("VmHWM:")[1].split()[0]) < 600_000  # its peak, in kB
     assert site.updates()[-1].pairs_seen == 400
     ((_, notes),) = site.dead_letters()
