@@ -27,6 +27,7 @@ from kafka.record.default_records import DefaultRecordBatch
 from streamthresh.kafka import batches
 
 _GREETING_MS = 3000
+_OVERDUE_SECONDS = 1.0
 _READ_BYTES = 1 << 20
 _POLL_BYTES = 16 << 20
 # About what Python's objects take, beside their bytes.
@@ -48,7 +49,7 @@ class Network(KafkaNetClient):  # type: ignore[misc]
         """The producer expects False of a dead coordinator. On an error it drops its request, and hangs."""
         try:
             return bool(super().await_ready(*args, **kwargs))
-        except (errors.KafkaConnectionError, errors.UnknownBrokerIdError):
+        except errors.KafkaConnectionError:
             return False
 
 
@@ -68,6 +69,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         addresses = self.cluster.bootstrap_brokers()
         turns = cycle(random.sample(addresses, len(addresses)))
         self.cluster.bootstrap_brokers = lambda: [next(turns)]
+        net.call_later(_OVERDUE_SECONDS, self._ask_around_if_overdue)
 
     def get_connection(self, node_id: int | str, timeout_ms: float | None = None, **kwargs: Any) -> Any:
         if not self.bootstrapped:
@@ -77,7 +79,12 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             if timeout_ms is not None:  # all the time that is left, which one frozen broker would take
                 timeout_ms = min(timeout_ms, self.socket_connection_setup_timeout_ms(node_id))
         is_new = node_id not in self._conns
-        connection = super().get_connection(node_id, timeout_ms, **kwargs)
+        try:
+            connection = super().get_connection(node_id, timeout_ms, **kwargs)
+        except errors.UnknownBrokerIdError as error:
+            # A leader can be named before its address is, and a fetch that raises is pending for ever.
+            self.cluster.request_update()
+            raise errors.NodeNotReadyError(node_id) from error
         if is_new:
             connection.init_future.add_callback(lambda _: self._silent.discard(node_id))
             connection.close_future.add_errback(self._note_failure, node_id)
@@ -108,6 +115,17 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._refusal = error
         elif isinstance(error, errors.RequestTimedOutError | errors.KafkaTimeoutError):
             self._silent.add(node_id)
+
+    def _ask_around_if_overdue(self) -> None:
+        """The library waits for one broker's metadata, so a frozen one keeps it from seeing the failover."""
+        if self.closed:
+            return
+        self._net.call_later(_OVERDUE_SECONDS, self._ask_around_if_overdue)
+        cluster = self.cluster
+        due_ms = cluster._last_successful_refresh_ms + self.config["metadata_max_age_ms"]
+        if self.bootstrapped and time.monotonic() > due_ms / 1000 + _OVERDUE_SECONDS:
+            asked = random.choice(list(cluster.brokers()))
+            self.send(cluster.metadata_request(), asked.node_id).add_callback(cluster.update_metadata)
 
     def _hang_up_on_the_fenced(self, cluster: Any) -> None:
         """Else a request to a frozen broker waits out its timeout, which for a join is five minutes."""

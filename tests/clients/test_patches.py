@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol.metadata import MetadataRequest, MetadataResponse
@@ -95,6 +96,42 @@ def test_a_request_to_a_broker_that_has_left_the_cluster_ends(network):
         network.poll(timeout_ms=10)
         tell_brokers(network, {1: port})
         assert answer.failed() == network.is_patched
+
+
+def test_a_request_to_a_broker_that_is_not_yet_known_fails_and_raises_nothing(network):
+    tell_brokers(network, {1: free_port()})
+    if network.is_patched:
+        assert network.send(2, MetadataRequest()).retriable()
+    else:
+        with pytest.raises(errors.UnknownBrokerIdError):
+            network.send(2, MetadataRequest())
+
+
+@pytest.mark.parametrize("kind", [KafkaNetClient, patches.Network])
+def test_metadata_come_from_another_broker_while_the_one_that_was_asked_is_frozen(broker, kind):
+    forever = {"request_timeout_ms": 600_000, "metadata_max_age_ms": 1}
+    with silent_port() as port, closing(kind(bootstrap_servers=broker.servers, **forever)) as network:
+        manager = network._manager
+        manager.socket_connection_setup_timeout_ms = lambda _: 600_000
+        manager.bootstrap(60_000)
+        (sound,) = network.cluster.brokers()
+        manager.least_loaded_node = lambda: 99
+
+        def waits_for_the_frozen_one():
+            tell_brokers(network, {sound.node_id: sound.port, 99: port})
+            network.poll(timeout_ms=300, future=Future())
+            return 99 in manager._conns
+
+        def has_learnt():
+            network.poll(timeout_ms=100)
+            return len(network.cluster.brokers()) == 1
+
+        wait_until(waits_for_the_frozen_one)
+        if kind is patches.Network:
+            wait_until(has_learnt, "fresh metadata")
+        else:
+            with pytest.raises(TimeoutError):
+                wait_until(has_learnt, timeout=4)
 
 
 def test_a_broker_that_has_timed_out_is_not_asked_again(network):
