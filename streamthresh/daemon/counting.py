@@ -72,7 +72,8 @@ class Counting:
                     updates = pipeline.add_one(stream, single.score, ts, single.pool)
                 else:
                     touch(stream.id)
-                    stream.last_ts = ts
+                    if ts is not None and (stream.last_ts is None or ts > stream.last_ts):
+                        stream.last_ts = ts
                     updates = stream.add_one(single.score, ts)
             except Refusal as refusal:
                 self._publisher.refuse(record, refusal)
