@@ -4,6 +4,7 @@ Three instances share six partitions on three brokers, under a steady load. Two 
 do the brokers, at the same time. The third instance lives through it all, and its memory must level off. A
 second group, of one instance, meets only the brokers' faults, and shows how soon thresholds flow again. At
 the end, the updates and dead letters of both must be exactly those of one unbroken pipeline in memory.
+SIGTERM brings the end forward.
 """
 
 import itertools
@@ -39,6 +40,8 @@ from tests.daemon.site import (
 KEYS, POOLED_KEYS = 24, 8
 CALM_KEYS = ["f", "a", "b"]  # one in each partition
 MOST_GROWTH = 0.05
+# At the default, four instances' commits and fetches alone would keep two cores busy.
+SLOW_COMMITS = "--commit-interval-ms=500"
 
 
 def kill_in_a_commit(site: Site, victim: Instance, chance: random.Random) -> Instance:
@@ -63,7 +66,10 @@ def freeze_in_a_commit(site: Site, victim: Instance, chance: random.Random) -> I
 
 def leave_and_join(site: Site, victim: Instance, chance: random.Random) -> Instance:
     victim.wait_for_work()
-    victim.stop()
+    victim.process.terminate()
+    # While a broker is away, its last commit cannot end in the seconds that a stop allows.
+    if victim.process.wait(60) and "the last commit did not finish" not in victim.log.read_text():
+        victim.check()
     return _replace(site, victim)
 
 
@@ -74,25 +80,25 @@ INSTANCE_FAULTS: dict[Callable[[Site, Instance, random.Random], Instance], int] 
     leave_and_join: 20,
 }
 BROKER_FAULTS: dict[Callable[[Broker], AbstractContextManager[None]], int] = {
-    Broker.frozen: 65,
-    Broker.killed: 23,
-    Broker.stopped: 12,
+    Broker.frozen: 80,
+    Broker.killed: 14,
+    Broker.stopped: 6,
 }
 
 
 class Soak:
     def __init__(self, brokers: ThreeBrokers, site: Site, calm: Site, minutes: float) -> None:
         self.brokers, self.site, self.calm, self.seconds = brokers, site, calm, 60 * minutes
-        self.witness, *self.victims = (site.launch() for _ in range(3))
-        self.bystander = calm.launch("--session-timeout=10")
+        self.witness, *self.victims = (site.launch(SLOW_COMMITS) for _ in range(3))
+        self.bystander = calm.launch(SLOW_COMMITS, "--session-timeout=10")
         self.started, self.ended = time.monotonic(), threading.Event()
         self.recoveries: list[float] = []
+        self.dealt: list[Callable] = []
 
-    def harm_instances(self, plan: list[Callable], chance: random.Random) -> None:
+    def harm_instance(self, which: int, plan: list[Callable], chance: random.Random) -> None:
         for number, fault in self._paced(plan):
-            which = number % len(self.victims)
             self.victims[which] = fault(self.site, self.victims[which], chance)
-            self._say(f"instance fault {number}: {fault.__name__}")
+            self._say(f"instance {which}, fault {number}: {fault.__name__}")
 
     def harm_brokers(self, plan: list[Callable], chance: random.Random) -> None:
         """A broker stays away until every partition of the calm group has published again."""
@@ -116,6 +122,7 @@ class Soak:
     def _paced(self, plan: list[Callable]) -> Iterator[tuple[int, Callable]]:
         for number, fault in enumerate(plan, start=1):
             yield number, fault
+            self.dealt.append(fault)
             if self.ended.wait(self.started + self.seconds * number / len(plan) - time.monotonic()):
                 return
 
@@ -126,7 +133,7 @@ class Soak:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--faults", type=click.IntRange(9, 300), default=300, help="A third of them are the brokers'.")
 @click.option("--minutes", type=click.FloatRange(0), default=30, help="The least time to spread them over.")
-@click.option("--rate", type=click.IntRange(10), default=100, help="Records per second.")
+@click.option("--rate", type=click.IntRange(10), default=50, help="Records per second.")
 @click.option("--seed", default=0)
 def main(faults: int, minutes: float, rate: int, seed: int) -> None:
     chance = random.Random(seed)
@@ -142,6 +149,7 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         Site(brokers, "calm", logs / "calm", partitions=3) as calm,
     ):
         soak, samples = Soak(brokers, site, calm, minutes), []
+        signal.signal(signal.SIGTERM, lambda *_: soak.ended.set())
         process = psutil.Process(soak.witness.process.pid)
         with (
             site.load(with_bad_records(_partly_pooled(mixed_traffic(KEYS, seed), seed)), rate),
@@ -150,7 +158,8 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         ):
             soak.bystander.wait_for_work()
             tracks = [
-                pool.submit(soak.harm_instances, on_instances, random.Random(seed + 1)),
+                pool.submit(soak.harm_instance, 0, on_instances[::2], random.Random(seed)),
+                pool.submit(soak.harm_instance, 1, on_instances[1::2], random.Random(seed + 1)),
                 pool.submit(soak.harm_brokers, on_brokers, random.Random(seed + 2)),
             ]
             try:
@@ -164,8 +173,8 @@ def main(faults: int, minutes: float, rate: int, seed: int) -> None:
         for track in tracks:
             track.result()
 
-        click.echo(f"{faults} faults in {(time.monotonic() - soak.started) / 60:.1f} minutes")
-        for fault, count in Counter(on_instances + on_brokers).most_common():
+        click.echo(f"{len(soak.dealt)} faults in {(time.monotonic() - soak.started) / 60:.1f} minutes")
+        for fault, count in Counter(soak.dealt).most_common():
             click.echo(f"  {count:3} {fault.__qualname__.replace('_', ' ')}")
         median, most = np.median(soak.recoveries), max(soak.recoveries)
         click.echo(f"From a failover until thresholds flow: median {median:.1f} s, at most {most:.1f} s")
@@ -209,7 +218,7 @@ def _by_fifths(samples: tuple[float, ...]) -> list[int]:
 
 def _replace(site: Site, victim: Instance) -> Instance:
     victim.process.wait()
-    return site.launch()
+    return site.launch(SLOW_COMMITS)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """One group's topics on a real broker, with daemons to run on them and ways to see what they did."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -91,7 +92,7 @@ class Site:
         self.broker, self.cluster, self.name, self.folder = broker, broker.cluster, name, folder
         self.input, self.output, self.group = f"{name}.in", f"{name}.out", name
         self.partitions = partitions
-        self.instances = []
+        self.instances, self._numbers = [], itertools.count()
         self.cluster.ensure_topic(
             self.input, partitions, {"retention.ms": "-1", "max.message.bytes": "20000000"}
         )
@@ -201,8 +202,9 @@ class Site:
         return result.stderr if status else json.loads(result.stdout)
 
     def launch(self, *flags):
-        self.instances.append(Instance(self, self.folder / f"instance-{len(self.instances)}", flags))
-        return self.instances[-1]
+        instance = Instance(self, self.folder / f"instance-{next(self._numbers)}", flags)
+        self.instances.append(instance)
+        return instance
 
     def committed(self, topic=None):
         with self.cluster.admin() as admin:  # one that is kept would keep asking a former coordinator
