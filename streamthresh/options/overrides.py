@@ -1,18 +1,17 @@
 """Options for some keys, models and pools that differ from those of the rest."""
 
 import functools
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamthresh.errors import InputError
+from streamthresh.options.patterns import Patterns, exactness
 from streamthresh.options.values import Options
 from streamthresh.updates import StreamId
 
-_WILDCARD = re.compile(r"[*?]")
 _REMEMBERED_KEYS = 1 << 17
+_LONGEST_POOL = 256  # as in an event; no order could name a longer one
 
 
 class Override(NamedTuple):
@@ -30,7 +29,7 @@ class Override(NamedTuple):
 
     @property
     def precedence(self) -> tuple[int, int]:
-        return _exactness(self.key), _exactness(self.model)
+        return exactness(self.key), exactness(self.model)
 
 
 class Settings:
@@ -43,11 +42,12 @@ class Settings:
         self.defaults = defaults or Options()
         self.overrides = tuple(sorted(overrides, key=lambda override: override.precedence))
         self.assigns_pools = any(override.pool for override in self.overrides)
-        # By the text before a key's first wildcard, so that a lookup tries only those that can match.
-        self._by_stem: defaultdict[str, list[int]] = defaultdict(list)
-        for index, override in enumerate(self.overrides):
-            self._by_stem[_WILDCARD.split(override.key or "", 1)[0]].append(index)
-        self._stem_lengths = sorted(set(map(len, self._by_stem)))
+        self._keys = Patterns(override.key for override in self.overrides)
+        self._models = Patterns(override.model for override in self.overrides)
+        # Places in `overrides`, by key and then by model.
+        self._places: defaultdict[str | None, dict[str | None, list[int]]] = defaultdict(dict)
+        for place, override in enumerate(self.overrides):
+            self._places[override.key].setdefault(override.model, []).append(place)
         self.pool_of = functools.lru_cache(_REMEMBERED_KEYS)(self._pool_of)
 
     @classmethod
@@ -55,7 +55,7 @@ class Settings:
         """Reads `[[override]]` tables, and checks each key that they name with each model it can meet."""
         settings = cls(defaults, map(_read_override, tables))
         for key in {"", *(override.key for override in settings.overrides if override.key)}:
-            for model in {None, *(override.model for override in settings._of_key(key))}:
+            for model in {None}.union(*(settings._places[each] for each in settings._keys.fitting(key))):
                 stream = StreamId(key, model)
                 settings.for_stream(stream, settings._pool_of(stream))
         return settings
@@ -94,25 +94,10 @@ class Settings:
         return next((override.pool for override in reversed(self._covering(stream)) if override.pool), None)
 
     def _covering(self, stream: StreamId) -> list[Override]:
-        return [override for override in self._of_key(stream.key) if _matches(override.model, stream.model)]
-
-    def _of_key(self, key: str) -> Iterator[Override]:
-        stems = (key[:length] for length in self._stem_lengths if length <= len(key))
-        candidates = sorted(index for stem in stems for index in self._by_stem.get(stem, ()))
-        return (self.overrides[index] for index in candidates if _matches(self.overrides[index].key, key))
-
-
-def _exactness(pattern: str | None) -> int:
-    return 0 if pattern is None else 1 if _WILDCARD.search(pattern) else 2
-
-
-def _matches(pattern: str | None, name: str | None) -> bool:
-    if pattern in (None, name):
-        return True
-    # A bracket stays a bracket: keys have them more often than overrides want a set of characters.
-    return bool(
-        pattern and name and _exactness(pattern) == 1 and fnmatchcase(name, pattern.replace("[", "[[]"))
-    )
+        models = self._models.fitting(stream.model)
+        of_key = (self._places[key] for key in self._keys.fitting(stream.key))
+        places = (place for by_model in of_key for model in models for place in by_model.get(model, ()))
+        return [self.overrides[place] for place in sorted(places)]
 
 
 def _read_override(table: Mapping[str, Any]) -> Override:
@@ -122,4 +107,6 @@ def _read_override(table: Mapping[str, Any]) -> Override:
         name is None or (isinstance(name, str) and name) for name in (key, model, pool)
     ):
         raise InputError("each [[override]] needs a key, a model or both. These and its pool must be text")
+    if pool and len(pool) > _LONGEST_POOL:
+        raise InputError(f"the pool of an [[override]] may have at most {_LONGEST_POOL} characters")
     return Override(key, model, changes, pool)
