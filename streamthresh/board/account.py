@@ -71,7 +71,7 @@ def shadow(overruled: Overruled) -> str:
     pairs = counted(overruled.accepted + overruled.rejected, "pair")
     return (
         f"The anchor would have decided {pairs} the other way: "
-        f"{overruled.accepted:,} that were accepted, and {overruled.rejected:,} that were rejected."
+        f"it would have rejected {overruled.accepted:,} and accepted {overruled.rejected:,}."
     )
 
 

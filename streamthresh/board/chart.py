@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, num2date
+from matplotlib.dates import MINUTELY, AutoDateLocator, ConciseDateFormatter, num2date
 from matplotlib.ticker import MaxNLocator
 
 from streamthresh.board.timeline import Moment
@@ -67,6 +67,7 @@ def chart(moments: Sequence[Moment], now_ms: int) -> Chart | None:
 
 def _times(start_ms: int, end_ms: int) -> list[Tick]:
     locator = AutoDateLocator(UTC, minticks=3, maxticks=6)
+    locator.intervald[MINUTELY] = [1, 2, 5, 10, 15, 30]  # without the 2, nine minutes can get a single tick
     days = locator.tick_values(*(datetime.fromtimestamp(ms / 1000, UTC) for ms in (start_ms, end_ms)))
     labels = ConciseDateFormatter(locator, UTC, _TIME_FORMATS).format_ticks(days)
     places = (100 * (1000 * time.timestamp() - start_ms) / (end_ms - start_ms) for time in num2date(days))

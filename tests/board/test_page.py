@@ -89,7 +89,7 @@ def test_an_operator_finds_a_stale_key_and_reads_its_past(browser, broker, topic
 
         click(browser, "gate-7")
         expect(browser, "Reset by 'ana'. The threshold moved from 0.4 to 0.3.")
-        expect(browser, "40 that were rejected")
+        expect(browser, "it would have rejected 2 and accepted 40")
         marks = ("svg.drift", "svg.order", "rect.stale", "path.threshold")
         assert [len(browser.find_elements("css selector", mark)) for mark in marks] == [1, 1, 1, 1]
 

@@ -69,9 +69,7 @@ def test_trouble_comes_first_with_its_reason_and_what_to_do():
 
 
 def test_the_shadow_counts_take_each_pair_once():
-    assert "12 pairs the other way: 7 that were accepted, and 5 that were rejected" in text(
-        get(picture(FLEET))
-    )
+    assert "12 pairs the other way: it would have rejected 7 and accepted 5" in text(get(picture(FLEET)))
     assert "anchor would" not in get(picture(FLEET[3:]))
 
 
