@@ -184,10 +184,12 @@ class Subscriber:
         return "other_model" if not update and key in self._keys_of_other_models else "no_threshold", None
 
     def _follow(self, first_failure_is_final: bool) -> None:
+        problem = None
         while not self._closing.is_set():
             try:
                 with closing(Feed(self._cluster, self._topic)) as feed:
                     self._load(feed)
+                    problem = None
                     while not self._closing.is_set():
                         for change in feed.poll():
                             self._apply(change)
@@ -198,7 +200,9 @@ class Subscriber:
                 if first_failure_is_final and not self.ready:
                     self._loaded.set_exception(error)
                     return
-                log.warning("cannot follow %r, and will try again: %s", self._topic, error)
+                if problem != str(error):
+                    log.warning("cannot follow %r, and will try again: %s", self._topic, error)
+                problem = str(error)
                 self._closing.wait(_RETRY_SECONDS)
 
     def _load(self, feed: Feed) -> None:

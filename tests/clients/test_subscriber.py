@@ -150,6 +150,19 @@ def test_a_missing_topic_is_an_error_unless_it_may_come_later(broker, topic):
         wait_until(lambda: subscriber.decide("gate-7", distance=0.5))
 
 
+def test_a_lasting_problem_is_logged_once(monkeypatch, caplog):
+    problems = ["no broker"] * 3 + ["no topic"]
+
+    def failing(*_):
+        raise ClusterError(problems.pop(0) if problems else "no topic")
+
+    monkeypatch.setattr("streamthresh.kafka.subscriber.Feed", failing)
+    monkeypatch.setattr("streamthresh.kafka.subscriber._RETRY_SECONDS", 0)
+    with Subscriber(f"127.0.0.1:{free_port()}", "thresholds", wait=False):
+        wait_until(lambda: not problems)
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["no broker", "no topic"]
+
+
 def test_no_broker_is_an_error():
     with pytest.raises(Unreachable, match="cannot reach Kafka"):
         Subscriber(Cluster(f"127.0.0.1:{free_port()}", connect_timeout=0.2), "thresholds")
