@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.trust import dragging, estimates, field, pictures, recovery, scoreboard
+from benchmarks.trust import dragging, estimates, field, picks, pictures, recovery, scoreboard
 from benchmarks.trust.data import Data
 from benchmarks.trust.judging import mean
 from benchmarks.trust.suite import Refused
 
 GROUPS = {"scoreboard": scoreboard.SUITES, "field": field.SUITES}
 SUITES = scoreboard.SUITES | field.SUITES
-STUDIES = {"estimates": estimates, "recovery": recovery, "dragging": dragging}
+STUDIES = {"estimates": estimates, "recovery": recovery, "dragging": dragging, "picks": picks}
 SETS = {"design": "used in design", "aside": "set aside"}
 
 _NOT_PERCENTAGES = ("regret", "frozen", "factor", "drifts")
@@ -39,7 +39,7 @@ def main(
 ) -> None:
     """Measure each PART, or all of them, on the public data sets in DATA.
 
-    A PART is scoreboard, field, one of their suites, estimates, recovery or dragging.
+    A PART is scoreboard, field, one of their suites, estimates, recovery, dragging or picks.
     docs/data.md gives the layout of DATA, and defines the figures.
     """
     if not any(folder.glob("*/*.npz")):
