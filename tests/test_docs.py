@@ -2,7 +2,8 @@
 
 A page's `python` and `sh` blocks run in order, in one scratch folder that starts with scores.csv,
 events.jsonl and digits.npz. `localhost:9092` becomes a real broker, which starts each page with two topics:
-`pairs`, empty, and `thresholds`, with the updates of events.jsonl. A `&` command runs until its page ends.
+`thresholds`, with the updates of events.jsonl, and an empty `pairs`, unless the page creates that itself.
+A `&` command runs until its page ends.
 A `console` block cannot run here, so its `streamthresh` lines are only parsed.
 """
 
@@ -94,12 +95,13 @@ def docs_broker():
 
 
 @pytest.fixture
-def servers(docs_broker, starting_files):
+def servers(docs_broker, starting_files, page):
     with docs_broker.cluster.admin() as admin:
         if old := {name for name in admin.list_topics() if not name.startswith("__")}:
             admin.delete_topics(list(old))
         wait_until(lambda: old.isdisjoint(admin.list_topics()), "the last page's topics to go")
-    docs_broker.cluster.ensure_topic("pairs")
+    if "ensure_topic" not in page.read_text():  # a newcomer's page must work without it
+        docs_broker.cluster.ensure_topic("pairs")
     docs_broker.cluster.ensure_topic("thresholds", configs={"cleanup.policy": "compact"})
     replayed = command("replay", starting_files / "events.jsonl", "--updates", "-")
     assert replayed.returncode == 0, replayed.stderr
