@@ -9,7 +9,7 @@ from typing import Any
 
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import FIELDS, KINDS, encode
-from streamthresh.files.columns import NO_KEY, ask_for_score, find_column, list_columns, note_matrix
+from streamthresh.files.columns import NO_KEY, ask_for_score, find_column, list_columns, note_matrix, plain
 from streamthresh.files.opening import HEAD_LINES, MAX_LINE_CHARACTERS, Line
 from streamthresh.files.rows import Reading, Row
 from streamthresh.files.text import quoted
@@ -30,17 +30,21 @@ def read_json_lines(name: str, lines: Iterator[Line], reading: Reading) -> Itera
     columns = _find_columns(name, _objects(islice(ahead, HEAD_LINES)), reading)
     del ahead
     decoder = Decoder(reading.decoder.fields | columns, reading.decoder.keep)
-    known = {*FIELDS, *(path.roots[0] for path in columns.values())}
+    spelling = {plain(path.roots[0]): path.roots[0] for path in columns.values()}
+    known = {*FIELDS, *spelling.values()}
     unseen = columns.get("same")  # Labels may be rare, so only the end can show that they are missing.
     for line, payload in payloads:
         try:
             if not decoder.maps:
                 yield Row(line, decoder.read(payload), payload)
             else:
-                fields = decoder.select(record := decoder.parse(payload))
+                has_columns = isinstance(record := decoder.parse(payload), dict) and columns
+                if has_columns:  # Their names may be in another case on each line.
+                    record = {spelling.get(plain(k), k): v for k, v in record.items()} | record
+                fields = decoder.select(record)
                 unseen = None if "same" in fields else unseen
                 event = decoder.check(fields)
-                others = {k: v for k, v in record.items() if k not in known} if columns else {}
+                others = {k: v for k, v in record.items() if k not in known} if has_columns else {}
                 yield Row(line, event, encode(others | event.to_fields()))
         except Refusal as refusal:
             yield Row(line, refusal)

@@ -18,8 +18,8 @@ DELIMITERS = ("\t", ";", "|", ",", " ")
 MAX_ROW_CHARACTERS = 2**20
 
 
-class EndlessRow(InputError):
-    """No bad row that could be skipped: even finding its end would cost too much."""
+class TableError(InputError):
+    """A fault that no skipping of rows gets past. Its message lacks the file's name."""
 
 
 class Layout(NamedTuple):
@@ -46,7 +46,7 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             characters = len(line[1]) + (characters if in_row else 0)
             in_row.append(line)
             if characters > MAX_ROW_CHARACTERS:
-                raise EndlessRow(f"line {in_row[0][0]}: a row of over {MAX_ROW_CHARACTERS:,} characters")
+                raise TableError(f"line {in_row[0][0]}: a row of over {MAX_ROW_CHARACTERS:,} characters")
             yield " ".join(line[1].split()) if delimiter == " " else line[1].rstrip(" \n") + "\n"
 
     while True:
@@ -61,7 +61,7 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             # A stray quote swallows the lines after it, and those may be good.
             again.extendleft(reversed(in_row[1:]))
             if (reread := reread + len(in_row)) > 10 * in_row[-1][0] + HEAD_LINES**2:
-                raise EndlessRow(f"line {in_row[0][0]}: quotes that never close, line after line") from None
+                raise TableError(f"line {in_row[0][0]}: quotes that never close, line after line") from None
             in_row.clear()
 
 
@@ -81,7 +81,7 @@ def find_layout(head: Sequence[Line], reading: Reading) -> Layout:
     delimiters = [reading.delimiter] if reading.delimiter else DELIMITERS
     trials = [trial for delimiter in delimiters if (trial := _try(head, delimiter, wanted, is_value))]
     if not trials:
-        raise InputError("no row has a number in it")
+        raise TableError("no row has a number in it")
     _, layout = max(trials, key=lambda trial: trial[0])
     if layout.delimiter == "," and not reading.delimiter and not layout.header_line:
         return _weigh_decimal_commas(head, layout, reading)
@@ -148,7 +148,7 @@ def _weigh_decimal_commas(head: Sequence[Line], layout: Layout, reading: Reading
     # No whole number but zero is written with a leading 0.
     is_decimal = reading.decimal or any(",0" in word and word[-2] != "," for word in decimals)
     if len(spaced[1].names) == 1 and not is_decimal:
-        raise InputError(
+        raise TableError(
             f"line {layout.first_line}: {quoted(decimals[0])} may be one number or two columns; "
             "give --decimal , for one, or --delimiter , for two"
         )

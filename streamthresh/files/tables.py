@@ -13,7 +13,7 @@ from streamthresh.events import KINDS, Event, decode, encode
 from streamthresh.files.columns import NO_KEY, SCORE_FIELDS, choose_columns, note_matrix, plain
 from streamthresh.files.labelling import trial_labels
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
-from streamthresh.files.layout import EndlessRow, Layout, find_layout, fits, is_comment, split_rows
+from streamthresh.files.layout import Layout, TableError, find_layout, fits, is_comment, split_rows
 from streamthresh.files.opening import HEAD_LINES, Line, read_head
 from streamthresh.files.rows import Reading, Row
 from streamthresh.files.text import counted, printable, quoted
@@ -36,20 +36,17 @@ def read_table(name: str, lines: Iterator[Line], reading: Reading) -> Iterator[R
     head = read_head(lines)
     try:
         layout = find_layout(head, reading)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if title := [line for line in head if line[0] < (layout.header_line or layout.first_line)]:
-        table = f"{counted(len(title), 'line')} above the table of {counted(len(layout.names), 'column')}"
-        log.info("%s: ignoring %s, starting with %s", name, table, quoted(title[0][1].strip()))
-    if layout.implied_index:
-        log.info("%s: the header is one name short, so the first column is taken for an index", name)
+        if title := [line for line in head if line[0] < (layout.header_line or layout.first_line)]:
+            table = f"{counted(len(title), 'line')} above the table of {counted(len(layout.names), 'column')}"
+            log.info("%s: ignoring %s, starting with %s", name, table, quoted(title[0][1].strip()))
+        if layout.implied_index:
+            log.info("%s: the header is one name short, so the first column is taken for an index", name)
 
-    head = [line for line in head if line[0] >= layout.first_line]
-    parser = RowParser(name, layout, [cells for _, cells in _checked_rows(iter(head), layout)], reading)
-    try:
+        head = [line for line in head if line[0] >= layout.first_line]
+        parser = RowParser(name, layout, [cells for _, cells in _checked_rows(iter(head), layout)], reading)
         for line, cells in _checked_rows(chain(head, lines), layout):
             yield Row(line, cells if isinstance(cells, Refusal) else parser.parse(cells))
-    except EndlessRow as error:
+    except TableError as error:
         raise InputError(f"{name}: {error}") from None
 
 

@@ -182,6 +182,11 @@ def test_json_documents(tmp_path, form, indent):
     assert taken(path, *options) == RECORDS
 
 
+def test_a_chosen_field_may_change_its_case_from_line_to_line(tmp_path):
+    path = write_events(tmp_path / "e.jsonl", [{"Score": 0.5}, {"score": 1.5}, {"Score": 2.5, "SCORE": 0}])
+    assert taken(path, "--distance-column", "score") == [{"distance": d} for d in (0.5, 1.5, 2.5)]
+
+
 def test_a_json_document_has_a_limit(tmp_path):
     path = write(tmp_path / "t.json.gz", gzip.compress(b"[" + b"[]," * 3_000_000 + b"[]]"))
     assert "makes JSON Lines" in run("fit", path, status=2).stderr
