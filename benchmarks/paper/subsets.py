@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 
 # The most images of one identity, for training and for testing.
-MOST = {"mnist": (300, 150), "cifar10": (300, 120), "lfw": (8, 8), "vehicles": (2, 2)}
+MOST = {"mnist": (250, 120), "cifar10": (150, 80), "lfw": (6, 4), "vehicles": (2, 2)}
 
 
 def subset(data: Path, name: str) -> dict[str, np.ndarray]:
-    """`x_train`, `y_train`, `x_test` and `y_test`, with the first images of each identity."""
+    """`x_train`, `y_train`, `x_test` and `y_test`, with the first images of each identity of two or more."""
     arrays, kept = np.load(data / f"{name}.npz"), {}
     for part, most in zip(("train", "test"), MOST[name], strict=True):
         labels = arrays[f"y_{part}"]
-        rows = np.sort(np.concatenate([np.flatnonzero(labels == each)[:most] for each in np.unique(labels)]))
+        groups = (np.flatnonzero(labels == each)[:most] for each in np.unique(labels))
+        rows = np.sort(np.concatenate([group for group in groups if len(group) > 1]))
         kept |= {f"x_{part}": arrays[f"x_{part}"][rows], f"y_{part}": labels[rows]}
     return kept

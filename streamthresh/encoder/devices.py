@@ -8,7 +8,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from streamthresh.errors import InputError
 
-_EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
+_NEEDS = {"gpu": "jax[cuda12]", "tpu": "jax[tpu]"}
 
 
 def find_devices(kind: str) -> list[jax.Device]:
@@ -18,7 +18,7 @@ def find_devices(kind: str) -> list[jax.Device]:
     try:
         return list(jax.local_devices(backend=None if kind == "auto" else kind))
     except RuntimeError as error:
-        advice = f" If there is one, install streamthresh[{_EXTRAS[kind]}]." if kind in _EXTRAS else ""
+        advice = f" If there is one, pip install '{_NEEDS[kind]}'." if kind in _NEEDS else ""
         raise InputError(f"--device {kind}: JAX finds no such device.{advice} JAX says: {error}") from None
 
 

@@ -23,7 +23,7 @@ class Session:
         try:
             import onnxruntime
         except ImportError:
-            raise InputError("an ONNX model needs ONNX Runtime: install streamthresh[onnx]") from None
+            raise InputError("an ONNX model needs ONNX Runtime: pip install onnxruntime") from None
         self.path, has_cuda = files[0], _CUDA in onnxruntime.get_available_providers()
         options = onnxruntime.SessionOptions()
         # Its own default counts the machine's cores, even those that this process may not use.

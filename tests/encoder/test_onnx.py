@@ -111,7 +111,7 @@ def test_what_is_missing_is_named(saved, monkeypatch):
     with pytest.raises(InputError, match=r"model\.onnx: .*[Pp]rotobuf"):
         load_encoder(path)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"install streamthresh\[onnx\]"):
+    with pytest.raises(InputError, match=r"pip install onnxruntime"):
         load_encoder(path)
     path.with_suffix(".toml").unlink()
     with pytest.raises(InputError, match=r"model\.toml: No such file.*how the model's inputs are prepared"):

@@ -121,11 +121,11 @@ def test_device_cpu_starts_no_other_platform(tmp_path, device, output):
     assert subprocess.check_output(command, env=environment, text=True) == output
 
 
-@pytest.mark.parametrize(("device", "extra"), [("gpu", "cuda"), ("tpu", "tpu")])
+@pytest.mark.parametrize(("device", "extra"), [("gpu", "cuda12"), ("tpu", "tpu")])
 def test_a_missing_device_is_an_error(device, extra):
     if jax.default_backend() == device:
         pytest.skip(f"this machine has a {device}")
-    with pytest.raises(InputError, match=rf"--device {device}: JAX finds no such device.*\[{extra}\]"):
+    with pytest.raises(InputError, match=rf"--device {device}: JAX finds no such device.*jax\[{extra}\]"):
         load_encoder(SAVED_V1, device)
 
 
