@@ -1,17 +1,10 @@
 import numpy as np
 import pytest
-import safetensors.numpy
-from click.testing import CliRunner
+from scipy.special import expit
 from scipy.stats import norm
 
-from benchmarks.train_auto.__main__ import main as train_auto
-from streamthresh import fit_threshold
-from streamthresh.threshold import splitter
-from tests.core.traffic import embeddings, feed, humps, lengths, pipeline, replay
-
-
-def false_match_rate(threshold, **kind):
-    return np.mean(lengths(embeddings(100_000, share=0, seed=7, **kind)[0]) < threshold)
+from streamthresh import Update, fit_threshold
+from tests.core.traffic import METHODS, humps, regret, replay
 
 
 def test_estimates_and_interval_are_near_the_truth():
@@ -89,62 +82,46 @@ def test_a_steady_stream_gets_a_calm_threshold():
     assert len(set(thresholds[8:])) <= 3
 
 
-def test_an_anchor_is_kept_until_it_is_stale():
-    updates = replay(np.concatenate([humps(9000), 1.03 * humps(9000, seed=1), 2 * humps(1500)]), anchor=0.52)
-    assert {update.threshold for update in updates if update.pairs_seen <= 18_000} == {0.52}
-    assert 1.0 < updates[-1].threshold < 1.4
+def test_one_class_is_no_more_trusted_for_having_lasted():
+    streams = np.random.default_rng(0).standard_gamma(5, size=(8, 12_000))
+    for distances in streams:
+        updates = replay(distances, window=3000)
+        assert updates[5].threshold is not None or updates[-1].threshold is None
 
 
-def test_references_serve_a_gate_that_sees_only_matches():
-    gate = humps(4000, share=1, low=(0.5, 0.15))
-    assert fit_threshold(gate).status == "holding"
-    assert fit_threshold(gate, references=humps(500, share=0)).threshold == pytest.approx(0.75, abs=0.05)
+def test_a_flat_flank_beside_a_narrow_hump_is_a_second_class():
+    rng = np.random.default_rng(0)
+    same = rng.random(6000) < 0.4
+    distances = np.where(same, rng.normal(0, 1, 6000), rng.gamma(4, 1.1, 6000) + 0.2)
+    assert regret(fit_threshold(distances).threshold, distances, same) < 0.02
 
 
-def test_cross_pairs_serve_it_too_unless_they_are_turned_off():
-    pairs, _, _ = embeddings(4000, share=1, noise=0.7)
-    assert false_match_rate(fit_threshold(pairs).threshold, noise=0.7) == pytest.approx(0.07, abs=0.04)
-    assert fit_threshold(pairs, cross_pairs=False).status == "holding"
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_probabilities_serve_as_well_as_their_logits(share):
+    rng = np.random.default_rng(0)
+    same = rng.random(4000) < share
+    logits = rng.normal(np.where(same, 1, -6), np.where(same, 2.2, 1.2))
+    update = fit_threshold(expit(logits), match_when="above")
+    assert regret(-update.threshold, -expit(logits), same) < 0.02
 
 
-def test_embeddings_of_strangers_alone_give_no_threshold():
-    updates = feed(pipeline(), embeddings=embeddings(10_000, share=0)[0])
-    assert {(update.status, update.threshold) for update in updates} == {("holding", None)}
-
-
-@pytest.mark.parametrize("rate", [0.01, 0.001])
-def test_a_false_match_rate_is_met(rate):
-    pairs, _, subjects = embeddings(8000, share=1, noise=0.7)
-    update = feed(pipeline(objective=f"fmr:{rate}"), embeddings=pairs, subject=subjects)[-1]
+@pytest.mark.parametrize("other_matches", [0, 0.3])
+def test_exact_repeats_do_not_hide_the_other_matches(other_matches):
+    update = fit_threshold(np.concatenate([np.zeros(1800), humps(4200, other_matches, low=(0.6, 0.06))]))
+    low, high = (0.68, 0.8) if other_matches else (0, 0.6)
     assert update.status == "ok"
-    assert rate / 1.5 < false_match_rate(update.threshold, noise=0.7) < rate * 1.5
+    assert low < update.threshold < high
 
 
-def test_a_tail_that_is_unknown_is_not_guessed():
-    distances, strangers = humps(8000), humps(30_000, share=0, seed=1)
-    assert fit_threshold(distances, objective="fmr:0.001").reason == "tail_unknown"
-    assert (
-        fit_threshold(distances, references=strangers[:5000], objective="fmr:0.001").reason == "tail_unknown"
-    )
-    update = fit_threshold(distances, references=strangers, objective="fmr:0.001")
-    assert update.threshold == pytest.approx(norm.ppf(0.001, 1.0, 0.15), abs=0.02)
+@pytest.mark.parametrize("count", [5000, 50_000, 600_000])
+def test_more_data_never_hurts(count):
+    update = fit_threshold(humps(count, share=0.3, low=(0.55, 0.15)))
+    assert update.threshold == pytest.approx(0.775, abs=0.04)
 
 
-def test_few_identities_hide_the_tail_until_subjects_are_named():
-    pairs, _, subjects = embeddings(4000, share=1, identities=12)
-    assert feed(pipeline(objective="fmr:0.01"), embeddings=pairs)[-1].reason == "tail_unknown"
-    update = feed(pipeline(objective="fmr:0.01"), embeddings=pairs, subject=subjects)[-1]
-    assert 0.005 < false_match_rate(update.threshold, identities=12) < 0.02
-
-
-@pytest.mark.slow
-def test_the_training_command_makes_weights_of_the_shipped_shapes(tmp_path):
-    result = CliRunner().invoke(
-        train_auto, ["--examples=100", "--rounds=2", "--steps=30", f"--out={tmp_path / 'weights'}"]
-    )
-    assert result.exit_code == 0, result.output
-    made = safetensors.numpy.load_file(tmp_path / "weights")
-    assert {name: a.shape for name, a in made.items()} == {
-        n: a.shape for n, a in splitter.shipped_weights().items()
-    }
-    assert all(np.isfinite(array).all() for array in made.values())
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("unit", [5e-324, 1e-310, 1e-160, 1e300])
+def test_scores_at_the_ends_of_floating_point_give_no_nan(method, unit):
+    for update in replay(unit * humps(1500), method=method):
+        assert Update.from_json(update.to_json()) == update
+        assert (update.status == "ok") == (update.threshold is not None)

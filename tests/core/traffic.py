@@ -2,6 +2,7 @@
 
 import numpy as np
 from hypothesis import settings
+from scipy.spatial.distance import cdist
 
 from streamthresh.events import from_fields
 from streamthresh.options import Options, Settings
@@ -49,3 +50,23 @@ def replay(distances, **options):
 def only_stream(pipeline):
     (stream,) = pipeline.streams.values()
     return stream
+
+
+def searches(count, gallery=300, share=0.5, noise=0.6, seed=0):
+    """Each query's three nearest distances (count, 3), whether the nearest is right, and that pair."""
+    items = np.random.default_rng(98).standard_normal((gallery, 16))
+    rng = np.random.default_rng(seed)
+    wanted, is_known = rng.integers(gallery, size=count), rng.random(count) < share
+    queries = np.where(is_known[:, None], items[wanted], rng.standard_normal((count, 16)))
+    queries = queries + noise * rng.standard_normal((count, 16))
+    distances = cdist(queries, items)
+    best = distances.argmin(axis=1)
+    return np.sort(distances)[:, :3], is_known & (best == wanted), np.array([queries, items[best]])
+
+
+def regret(threshold, distances, same):
+    """Its balanced error above the least that any threshold has on these pairs."""
+    cuts = np.append(np.quantile(distances, np.linspace(0, 1, 200)), threshold)
+    fmr, recall = (np.sort(distances[side]).searchsorted(cuts) / side.sum() for side in (~same, same))
+    errors = (fmr + 1 - recall) / 2
+    return errors[-1] - errors.min()
