@@ -66,7 +66,7 @@ def _follow_balanced(
     reading, old = found.reading, memory.balanced
     best = reading.cheapest(reading.split.error)
     risk = reading.risk(best)
-    standing = verdict.standing(reading, old, memory.stale)
+    standing = verdict.standing(reading, old, memory.stale, found.change is not Change.CLASSES)
     objection = verdict.objection(reading, best, standing, terms.options.max_error)
     offered_at = offered_for = None
     if objection is None and evidence.size >= terms.options.min_pairs:
@@ -77,7 +77,7 @@ def _follow_balanced(
 
     if action is Action.CHOOSE:
         error = reading.split.error
-        stays = old is not None and standing is not verdict.Standing.BAD
+        stays = old is not None and standing in (verdict.Standing.SOUND, verdict.Standing.DOUBTFUL)
         if old is not None and stays:
             gain = reading.at(old, error) - reading.at(best, error)
             stays = not verdict.is_worth_a_move(gain, risk, old == terms.anchor)

@@ -19,7 +19,7 @@ _SMOOTHING = 1.0  # in bins
 def corrected(reading: Reading) -> Reading:
     binned, strangers, split = reading.binned, reading.hints.strangers, reading.split
     lead = gaussian_filter1d(binned.below - strangers.searchsorted(binned.cuts) / len(strangers), _SMOOTHING)
-    height = lead.max() / noise(binned.size, len(strangers))
+    height = float(lead.max()) / noise(binned.size, len(strangers))
     if height <= 0:
         return reading
     trust = height**2 / (height**2 + _HALF_TRUSTED**2)

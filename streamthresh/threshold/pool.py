@@ -22,7 +22,7 @@ from streamthresh.updates import Estimated, Reason, StreamId, Update
 
 # For each pair that the other keys send, a key may give the pool twice its even share, or else the least.
 _EVEN_SHARES, _LEAST_SHARE = 2, 0.05
-_SAVED_PAIRS = 250  # the most allowance that a key can save up
+_SAVED_PAIRS = 50  # the most allowance that a key can save up; a longer burst would pass for a drift
 _RECENT_PAIRS = 100  # by which a key is found to be a misfit
 _STEPS_IN_A_FILE = 20
 

@@ -33,8 +33,9 @@ def sharpened(reading: Reading, reviews: Reviews) -> Reading:
     split, reviews = reading.split, reviews.only(slice(-_NEWEST, None))
     bins = reading.binned.cuts.searchsorted(reviews.distances).clip(0, EDGES - 1)
     yes, no = np.bincount(bins, reviews.same, EDGES), np.bincount(bins, ~reviews.same, EDGES)
-    matches = split.share * np.diff(split.matches_below, prepend=0) + 1e-9
-    non_matches = (1 - split.share) * np.diff(split.non_matches_below, prepend=0) + 1e-9
+    # The strangers' lead may have left a curve that falls in places.
+    matches = split.share * np.diff(split.matches_below, prepend=0).clip(0) + 1e-9
+    non_matches = (1 - split.share) * np.diff(split.non_matches_below, prepend=0).clip(0) + 1e-9
     log_odds = np.log(matches / non_matches)
     draws, evidence = _posterior(log_odds, yes, no)
 

@@ -71,7 +71,8 @@ class Belief(msgspec.Struct, frozen=True, array_like=True):
         below = np.bincount(bins, minlength=len(table.edges) + 1).cumsum() / len(recent)
         gap = np.abs(table.below[stretches.argmax()] - below).max(axis=1).min()
         chances = np.sqrt(np.concatenate([stretches, shares])).astype("<f2").tobytes()
-        return Belief(factor, bool(gap > _MISFIT + 1 / math.sqrt(len(recent))), chances)
+        is_frozen = recent.min() == recent.max()
+        return Belief(factor, bool(is_frozen or gap > _MISFIT + 1 / math.sqrt(len(recent))), chances)
 
 
 def zero_of(classes: Classes) -> float:

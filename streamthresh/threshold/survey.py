@@ -17,7 +17,7 @@ from streamthresh.threshold.method import Memory
 from streamthresh.threshold.reading import Reading
 from streamthresh.threshold.sharpening import sharpened
 from streamthresh.threshold.splitter import split
-from streamthresh.threshold.verdict import BAD, ONE_CLASS_AT_FIRST
+from streamthresh.threshold.verdict import BAD, ONE_CLASS_AT_FIRST, ONE_CLASS_LATER
 
 # In units of `noise`. Two samples of one population stay under the first 99 times in 100.
 _MOVED = 1.63
@@ -84,7 +84,9 @@ def _survey(memory: Memory, evidence: Evidence, options: Options) -> tuple[Memor
     fresh = evidence.references_since(max(evidence.regime_start, memory.classes_since))
     found, kept = read(fresh, anchor, baseline), evidence.references_since(memory.classes_since)
     if baseline is None and anchor is not None and found.reading.split.old_harm > BAD:
-        found = read(fresh, None, None)  # a wrong anchor must not also spoil the search for a right one
+        # A wrong anchor must not also spoil the search for a right one, where there are two classes to part.
+        unanchored = read(fresh, None, None)
+        found = unanchored if unanchored.reading.split.one_class <= ONE_CLASS_LATER else found
     elif baseline and memory.balanced is None and found.change is Change.NOTHING:
         found = read(kept, None, None)  # a guess is no surer for having been made before
     elif len(kept) > len(fresh) and found.change is not Change.CLASSES:

@@ -11,11 +11,11 @@ from streamthresh.updates import Reason
 
 DEFAULT_MAX_ERROR = 0.35
 
-SURE, SOUND, BAD = 0.06, 0.1, 0.25  # risks
+SURE, SOUND, BAD, PLAINLY_BAD = 0.06, 0.1, 0.25, 0.7  # risks
 _CONFIRMING_PAIRS = 750
 
 # The most chance of a single class that will do. With no threshold so far, a window has no past to lean on.
-ONE_CLASS_AT_FIRST, _ONE_CLASS_LATER = 0.1, 0.3
+ONE_CLASS_AT_FIRST, ONE_CLASS_LATER = 0.1, 0.3
 _PLAIN_DIP = 3.5  # standard deviations; between two humps like that, a first threshold may take more risk
 
 # What a move must gain in expected error: a little, more when it is risky, and more to leave an anchor.
@@ -28,6 +28,7 @@ class Standing(Enum):
     ABSENT = auto()
     SOUND = auto()
     DOUBTFUL = auto()
+    SUSPECT = auto()  # bad by this reading, though the classes are those that it was right for
     BAD = auto()
 
 
@@ -51,30 +52,31 @@ TRANSITIONS = {
     Standing.ABSENT: {Offer.NONE: Action.WAIT, Offer.MARGINAL: Action.WAIT, Offer.FIRM: Action.CHOOSE},
     Standing.SOUND: {Offer.NONE: Action.REST, Offer.MARGINAL: Action.KEEP, Offer.FIRM: Action.CHOOSE},
     Standing.DOUBTFUL: {Offer.NONE: Action.WAIT, Offer.MARGINAL: Action.WAIT, Offer.FIRM: Action.CHOOSE},
+    Standing.SUSPECT: {Offer.NONE: Action.WAIT, Offer.MARGINAL: Action.WAIT, Offer.FIRM: Action.CHOOSE},
     Standing.BAD: {Offer.NONE: Action.ALARM, Offer.MARGINAL: Action.ALARM, Offer.FIRM: Action.CHOOSE},
 }
 
 
-def standing(reading: Reading, threshold: float | None, stale: bool) -> Standing:
+def standing(reading: Reading, threshold: float | None, stale: bool, same_classes: bool) -> Standing:
     if threshold is None:
         return Standing.ABSENT
     risk = reading.risk(threshold)
     if risk > BAD:
-        return Standing.BAD
+        return Standing.SUSPECT if same_classes and risk <= PLAINLY_BAD else Standing.BAD
     return Standing.SOUND if risk <= (SURE if stale else SOUND) else Standing.DOUBTFUL
 
 
 def objection(reading: Reading, best: float, standing: Standing, max_error: float | None) -> Reason | None:
     """Why the window does not offer its best threshold."""
     risk, one_class = reading.risk(best), reading.split.one_class
-    if one_class > (ONE_CLASS_AT_FIRST if standing is Standing.ABSENT else _ONE_CLASS_LATER):
+    if one_class > (ONE_CLASS_AT_FIRST if standing is Standing.ABSENT else ONE_CLASS_LATER):
         return Reason.ONE_CLASS
     if reading.split.error.min() > (max_error or DEFAULT_MAX_ERROR):
         return Reason.POOR_SEPARATION
     if standing is Standing.ABSENT and risk + one_class > BAD and reading.dip(best) < _PLAIN_DIP:
         return Reason.AMBIGUOUS
     # A hold costs little while there is a threshold to hold. Without one, any that is not bad will do.
-    is_needed = standing in (Standing.ABSENT, Standing.BAD)
+    is_needed = standing in (Standing.ABSENT, Standing.SUSPECT, Standing.BAD)
     return Reason.AMBIGUOUS if risk > (BAD if is_needed else SOUND) else None
 
 

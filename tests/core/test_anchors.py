@@ -71,8 +71,8 @@ def test_a_guard_never_keeps_a_bad_threshold_quietly(objective):
 
 def test_pairs_that_the_anchor_would_have_decided_the_other_way_are_counted():
     distances = humps(3000)
-    first, *_, last = replay(distances, anchor=1.0)
-    assert first.threshold == last.threshold
-    between = (distances[500:] >= last.threshold) & (distances[500:] < 1.0)
+    *earlier, last = replay(distances, anchor=1.0)
+    in_force = np.repeat([1.0, *(update.threshold for update in earlier)], 500)
+    between = (distances >= in_force) & (distances < 1.0)
     assert (last.overruled.accepted, last.overruled.rejected) == (0, between.sum())
     assert replay(distances)[-1].overruled is None

@@ -6,6 +6,7 @@ import pytest
 
 import streamthresh
 from streamthresh import Estimator, InputError, fit_threshold
+from streamthresh.threshold.method import REVISION
 from tests.core.traffic import drifting, embeddings, humps, replay
 
 
@@ -45,6 +46,26 @@ def test_format_1_still_opens():
     assert (estimator.latest.seq, estimator.latest.pairs_seen, estimator.threshold) == (1, 500, 4.0)
     (update,) = estimator.learn_many(embeddings(300, seed=1)[0])
     assert (update.seq, update.window, update.status, update.threshold) == (2, 1000, "ok", 4.0)
+    assert (update.revision, update.basis) == (REVISION, "anchor")
+
+
+def test_format_2_still_opens():
+    """Saved after 1,200 pairs of `embeddings`, 60 references and 20 reviews, with anchor 4."""
+    estimator = Estimator.from_bytes(Path(__file__).with_name("estimator-v2.bin").read_bytes())
+    assert (estimator.latest.seq, estimator.latest.pairs_seen, estimator.threshold) == (2, 1000, 4.0)
+    (update,) = estimator.learn_many(embeddings(300, seed=1)[0])
+    assert (update.seq, update.window, update.status, update.measured.reviews) == (3, 1000, "ok", 20)
+
+
+def test_no_damaged_copy_loads():
+    estimator, rng = Estimator(), np.random.default_rng(0)
+    estimator.learn_many(humps(1000))
+    saved = estimator.to_bytes()
+    for place in [*range(40), *rng.integers(len(saved), size=300)]:
+        damaged = bytearray(saved)
+        damaged[place] ^= 1 << int(rng.integers(8))
+        with pytest.raises(InputError):
+            Estimator.from_bytes(bytes(damaged))
 
 
 @pytest.mark.parametrize(

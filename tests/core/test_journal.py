@@ -1,14 +1,17 @@
 """A stream that is written to a compacted log and read back continues as if nothing had happened."""
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamthresh.errors import InputError
-from streamthresh.threshold.journal import Journal
-from streamthresh.updates import StreamId
-from tests.core.traffic import embeddings, feed, humps, only_stream, pipeline, seeded
+from streamthresh.errors import InputError, Refusal
+from streamthresh.threshold import auto
+from streamthresh.threshold.journal import VERSION, Journal, sealed, unsealed
+from streamthresh.threshold.method import REVISION
+from streamthresh.updates import StreamId, Update
+from tests.core.traffic import embeddings, feed, humps, lengths, only_stream, pipeline, seeded
 
 STREAM = StreamId("default", None)
 
@@ -65,6 +68,34 @@ def test_restarts_change_no_update(options, steps):
             broken.restart(**options)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("objective", ["balanced", "accuracy", "fmr:0.05", "precision:0.8"])
+@seeded
+@given(
+    kinds=st.lists(st.sampled_from(["pairs", "searches", "references", "reviews", "drift"]), min_size=6),
+    share=st.sampled_from([0, 0.02, 0.5, 0.98, 1]),
+    anchor=st.sampled_from([None, 0.5, 4.0]),
+    pool=st.sampled_from([None, "site"]),
+)
+def test_any_mix_of_evidence_gives_finite_updates_and_state_that_can_be_stored(
+    objective, kinds, share, anchor, pool
+):
+    running, scale = pipeline(objective=objective, anchor=anchor, review_budget=0.02, window=1000), 1.0
+    for seed, kind in enumerate(kinds[:10]):
+        scale *= 1.4 if kind == "drift" else 1
+        pairs, same, _ = embeddings(500, 0 if kind == "references" else share, seed=seed)
+        distances = scale * lengths(pairs)
+        events = [{"embeddings": scale * pairs, "reference": kind == "references"}]
+        if kind == "searches":
+            events = [{"distance": distances, "runners_up": distances[:, None] + [0.5, 0.7]}]
+        elif kind == "reviews":
+            verdicts = zip(distances[:50].tolist(), same[:50].tolist(), strict=True)
+            events = [{"review": {"distance": d, "same": s, "chance": 0.1}} for d, s in verdicts]
+        for update in (update for event in events for update in feed(running, pool=pool, **event)):
+            assert Update.from_json(update.to_json()) == update  # a NaN would come back as None
+        assert all(Journal(stream).changes() for stream in running.streams.values())
+
+
 def test_the_log_stays_small_and_a_distance_costs_little():
     subject = Logged()
     for batch in np.split(humps(40_000), 400):
@@ -106,10 +137,40 @@ def test_changed_options_carry_the_window_over(options, window):
     assert subject.journal.stream.latest == update
 
 
+def test_another_revisions_state_keeps_its_window_seq_threshold_and_pin():
+    subject = Logged()
+    before = feed(subject.pipeline, distance=humps(2000))[-1]
+    only_stream(subject.pipeline).pin(0.3)
+    subject.commit()
+    state = msgspec.msgpack.decode(unsealed(subject.log["state"], VERSION))
+    state |= {"revision": 99, "memory": {"stale": "means something else there"}}
+    subject.log["state"] = sealed(VERSION, msgspec.msgpack.encode(state))
+    subject.restart()
+    (pinned,) = feed(subject.pipeline, distance=humps(500, seed=1))
+    assert (pinned.seq, pinned.window, pinned.threshold, pinned.revision) == (6, 2500, 0.3, REVISION)
+    assert only_stream(subject.pipeline).unpin().threshold == before.threshold
+
+
+@pytest.mark.parametrize("field", ["distance", "embeddings"])
+def test_an_event_on_which_the_estimator_fails_leaves_the_stream_as_it_was(field, monkeypatch):
+    def pairs(count, seed):
+        return {field: humps(count, seed=seed) if field == "distance" else embeddings(count, seed=seed)[0]}
+
+    spared, failing = logged(pairs(1200, 0)), logged(pairs(1200, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(auto, "survey", None)
+        with pytest.raises(Refusal, match="the estimator failed"):
+            feed(failing.pipeline, **pairs(9000, 1))
+    assert feed(failing.pipeline, **pairs(900, 2)) == feed(spared.pipeline, **pairs(900, 2))
+    failing.commit()
+    spared.commit()
+    assert failing.log == spared.log
+
+
 def test_a_new_anchor_takes_over():
     subject = logged({"distance": humps(2000)})
-    subject.restart(anchor=0.5)
-    assert feed(subject.pipeline, distance=humps(500, seed=1))[0].threshold == 0.5
+    subject.restart(anchor=0.56)
+    assert feed(subject.pipeline, distance=humps(500, seed=1))[0].threshold == 0.56
 
 
 @pytest.mark.parametrize("options", [{"match_when": "above"}, {"dimension": 3}, {"metric": "cosine"}])

@@ -46,7 +46,9 @@ def vectors(name):
     hints = {
         "alone": Hints(),
         "anchor": Hints(anchor=0.6),
-        "search": Hints(search=True, rankings=np.column_stack([later, later.clip(1) + 0.1, later.clip(1) + 0.13])),
+        "search": Hints(
+            search=True, rankings=np.column_stack([later, later.clip(1) + 0.1, later.clip(1) + 0.13])
+        ),
         "past and strangers": Hints(1.1 * strangers, baseline=baseline, comparison=comparison),
     }
     (curves, scalars), reading = read(later, hints[name])
@@ -73,7 +75,9 @@ def test_the_weights_are_those_of_this_revision():
 def test_the_training_command_makes_weights_of_the_shipped_shapes(tmp_path):
     from benchmarks.train_auto.__main__ import main
 
-    result = CliRunner().invoke(main, ["--examples=100", "--rounds=2", "--steps=30", f"--out={tmp_path / 'out'}"])
+    result = CliRunner().invoke(
+        main, ["--examples=100", "--rounds=2", "--steps=30", f"--out={tmp_path / 'out'}"]
+    )
     assert result.exit_code == 0, result.output
     made = safetensors.numpy.load_file(tmp_path / "out")
     assert {name: a.shape for name, a in made.items()} == {n: a.shape for n, a in shipped_weights().items()}

@@ -58,10 +58,12 @@ def test_max_step_follows_a_shift_step_by_step(method):
     assert 1.0 < updates[-1].threshold < 1.4
 
 
-@pytest.mark.parametrize(("limit", "value"), [("min_threshold", 0.8), ("max_threshold", 0.4)])
-def test_bounds_clamp_and_the_estimates_describe_the_clamped_threshold(limit, value):
+@pytest.mark.parametrize(
+    ("limit", "value", "reason"), [("min_threshold", 0.9, "limited"), ("max_threshold", 0.4, None)]
+)
+def test_bounds_clamp_and_the_estimates_describe_the_clamped_threshold(limit, value, reason):
     update = replay(humps(2000), **{limit: value})[-1]
-    assert (update.status, update.threshold, update.limited) == ("ok", value, True)
+    assert (update.reason, update.threshold, update.limited) == (reason, value, True)
     assert max(update.estimated.fmr, update.estimated.fnmr) > 0.05
 
 

@@ -45,7 +45,13 @@ def test_only_a_sound_threshold_is_ok_without_a_choice_and_a_bad_one_is_stale():
     ],
 )
 def test_stale_takes_evidence_to_set_and_to_clear(risk, if_fresh, if_stale):
-    assert [verdict.standing(reading(risk), CUT, stale) for stale in (False, True)] == [if_fresh, if_stale]
+    standings = [verdict.standing(reading(risk), CUT, stale, same_classes=False) for stale in (False, True)]
+    assert standings == [if_fresh, if_stale]
+
+
+@pytest.mark.parametrize(("risk", "standing"), [(0.6, Standing.SUSPECT), (0.8, Standing.BAD)])
+def test_while_the_classes_stay_a_threshold_has_the_benefit_of_the_doubt(risk, standing):
+    assert verdict.standing(reading(risk), CUT, stale=False, same_classes=True) is standing
 
 
 @pytest.mark.parametrize(
