@@ -16,7 +16,7 @@ from streamthresh.encoder.recipe import Recipe
 log = logging.getLogger(__name__)
 
 BACKBONE = "hf://facebook/dinov2-small"
-SIDES = {"mnist": 56, "cifar10": 168, "lfw": 112, "vehicles": 112}
+SIDES = {"mnist": 112, "cifar10": 224, "lfw": 112, "vehicles": 112}
 FACE_MODEL = "lfw-dlib"
 HELD_OUT = 0.2
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 # The most images of one identity, for training and for testing.
-MOST = {"mnist": (250, 120), "cifar10": (150, 80), "lfw": (6, 4), "vehicles": (2, 2)}
+MOST = {"mnist": (400, 120), "cifar10": (250, 80), "lfw": (6, 4), "vehicles": (2, 2)}
 
 
 def subset(data: Path, name: str) -> dict[str, np.ndarray]:

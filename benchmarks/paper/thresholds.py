@@ -16,7 +16,7 @@ PAIRS = 10_000
 WARM_UP = 1000
 # Name: the method, and whether it is given embeddings rather than distances alone.
 ESTIMATORS = {"valley": ("valley", False), "auto": ("auto", False), "auto+emb": ("auto", True)}
-METHODS = ["EER", *ESTIMATORS, *(f"{name} online" for name in ESTIMATORS)]
+METHODS = ["test EER", "EER", *ESTIMATORS, *(f"{name} online" for name in ESTIMATORS)]
 
 
 class Outcome(NamedTuple):
@@ -45,7 +45,7 @@ class Sample(NamedTuple):
 
 
 def compare(validation: Sample, test: Sample) -> dict[str, Outcome]:
-    thresholds = {"EER": validation.roc().equal_error()}
+    thresholds = {"test EER": test.roc().equal_error(), "EER": validation.roc().equal_error()}
     for name, (method, with_embeddings) in ESTIMATORS.items():
         settings = Settings(Options(method=method))
         (update,) = fit([validation.unlabelled(with_embeddings)], settings)

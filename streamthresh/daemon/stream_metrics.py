@@ -27,7 +27,7 @@ _RATES = {"fmr": "false-match rate", "fnmr": "false-non-match rate", "precision"
 _ENDS = {"value": "Measured", "low": "Lower bound on the measured", "high": "Upper bound on the measured"}
 _GAUGES: dict[str, tuple[str, Reading]] = {
     "threshold": ("The threshold in force.", lambda update: update.threshold),
-    "stale": ("1 while the stream holds after a drift.", lambda update: update.stale),
+    "stale": ("1 while the data speak against the threshold.", lambda update: update.stale),
     "limited": ("1 while a guard clamps the threshold.", lambda update: update.limited),
     "borrowed": ("The share of a key's threshold that is its pool's.", lambda update: update.borrowed),
     "estimated_fmr": ("Estimated false-match rate.", lambda update: update.estimated.fmr),
@@ -68,7 +68,7 @@ def stream_metrics(latest: Sequence[Update | None], max_streams: int) -> Iterato
         streams.add_metric((status,), statuses[status])
     yield streams
     updates = [update for update in latest if update]
-    yield gauge("stale_streams", "Streams that hold after a drift.", sum(each.stale for each in updates))
+    yield gauge("stale_streams", "Streams whose threshold is stale.", sum(each.stale for each in updates))
 
     shown = heapq.nsmallest(max_streams, updates, key=_precedence)
     yield from _per_stream(shown)

@@ -34,6 +34,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_THINNEST = 16  # the ends of a longer image are cut off before it is enlarged, since only its centre is kept
 
 
 class Frame(NamedTuple):
@@ -89,7 +90,7 @@ def to_array(image: Image.Image, frame: Frame) -> np.ndarray:
     """Decodes the image, turns it upright, gives it the colours and size of the frame, and closes it."""
     if image.mode in ("I", "F"):
         raise Refusal(Cause.BROKEN_IMAGE, "an image's pixels have no fixed range: save it with 8 bits")
-    source, (height, width) = image, frame.shape[:2]
+    source = image
     try:
         if (turn := _TURNS.get(image.info.get("orientation", 1))) is not None:
             image = image.transpose(turn)
@@ -97,24 +98,30 @@ def to_array(image: Image.Image, frame: Frame) -> np.ndarray:
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         elif image.has_transparency_data:
             image = image.convert("RGBA")
-        image = image.convert(_MODES[frame.shape[2:]])
-        image = image.resize((width, height), frame.resample, _kept_box(image, frame))
+        image = _framed(image.convert(_MODES[frame.shape[2:]]), frame)
     except Exception as error:
         raise Refusal(Cause.BROKEN_IMAGE, f"an image cannot be decoded: {error}") from None
     source.close()
     return np.asarray(image).reshape(frame.shape)
 
 
-def _kept_box(image: Image.Image, frame: Frame) -> tuple[float, float, float, float] | None:
-    """The part of the image that resizing it and cutting out the centre would keep."""
+def _framed(image: Image.Image, frame: Frame) -> Image.Image:
+    """It resizes and then cuts, as the models' makers do: doing both in one step rounds differently."""
+    size = np.array(frame.shape[1::-1])
     if frame.before_crop is None:
-        return None
-    sides, resized = np.array(image.size[::-1]), np.array(frame.before_crop)
+        return image.resize(size.tolist(), frame.resample)
     if isinstance(frame.before_crop, int):
-        resized = resized * sides // sides.min()
-    start = (resized - frame.shape[:2]) // 2
-    (top, left), (bottom, right) = (corner * sides / resized for corner in (start, start + frame.shape[:2]))
-    return left, top, right, bottom
+        image = _centre(image, np.minimum(image.size, _THINNEST * min(image.size)))
+        resized = frame.before_crop * np.array(image.size) // min(image.size)
+    else:
+        resized = np.array(frame.before_crop[::-1])
+    return _centre(image.resize(resized.tolist(), frame.resample), size)
+
+
+def _centre(image: Image.Image, size: np.ndarray) -> Image.Image:
+    left, top = corner = (image.size - size) // 2
+    right, bottom = corner + size
+    return image.crop((left, top, right, bottom))
 
 
 def choose_frame(images: Iterable[Image.Image]) -> Frame:

@@ -34,7 +34,7 @@ class Subscriber:
         model: The model that makes your scores. No other model's threshold is ever used.
         fallback: The threshold for a key that has none yet. Without it, such a key matches nobody.
         max_age: Match nobody on a threshold older than this many seconds.
-        fail_closed: Match nobody while a key holds its threshold after drift.
+        fail_closed: Match nobody while a key's threshold is stale.
         on_update: Called in the background thread with a key and its update: the latest of each key at
             the start, then every new one. The update is None when a key is forgotten.
         wait: Return once the topic has been read to its end, or raise `ClusterError`. With False,

@@ -5,9 +5,8 @@ import numpy as np
 from streamthresh.threshold.reading import Reading
 from streamthresh.updates import ReviewPlan
 
-_FLOOR = (
-    0.25  # of the budget, for any pair: it keeps every rate measurable, and finds what the reading missed
-)
+# Of the budget, for any pair. It keeps every rate measurable, and finds what the reading missed.
+_FLOOR = 0.25
 _STEEPEST = 8  # times the budget
 _DOUBT = (0.02, 0.98)
 

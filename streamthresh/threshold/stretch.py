@@ -26,9 +26,8 @@ _RENEWAL = 0.02  # of a belief, at each step
 _TEMPERING = 0.8  # a pair counts for less than one, because the pool's classes are themselves an estimate
 _STRAY = 0.03  # of a key's pairs may lie anywhere
 _STILL_ALIKE = 0.3  # while no stretch at all is this likely, there is none
-_MISFIT = (
-    0.25  # the most that a key's distribution function may differ from the stretched pool's, beyond noise
-)
+# The most that a key's distribution function may differ from the stretched pool's, beyond noise.
+_MISFIT = 0.25
 
 
 class Classes(msgspec.Struct, frozen=True, array_like=True):

@@ -103,7 +103,7 @@ def test_a_keys_page_keeps_estimated_and_measured_errors_apart():
     page = text(get(picture([last]), "/stream?key=gate-7"))
     assert "FMR 1.00% 5.00% 3.00% to 9.00% FNMR 2.00% \N{EN DASH} Precision \N{EN DASH} 90.0% 85.0%" in page
     assert "412 reviews" in page
-    assert "3 pairs the other way: 1 that" in page
+    assert "3 pairs the other way: it would have rejected 1 and accepted 2" in page
 
 
 def test_a_keys_page_prefers_the_history_and_outlasts_the_key():

@@ -205,7 +205,7 @@ def test_forgetting_a_key_leaves_no_trace_and_forgetting_a_pool_leaves_its_keys(
     fleet.crash(1)
     fleet.send("other", fleet.north, distance=scores(shift=0.1))
     fleet.work()
-    assert fleet.published(fleet.north)[-1].pairs_seen == 200
+    assert fleet.published(fleet.north)[-1].seq == 1  # the pool has started anew
     for key in ("other", fleet.north):
         fleet.assert_settled(key)
 

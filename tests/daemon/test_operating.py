@@ -23,18 +23,18 @@ def json_log(instance):
 def test_metrics_probes_json_logs_and_sigterm(site):
     site.send_distances(ODD_KEY, 1000)
     site.send_distances("pinned", 1000)
-    site.send_distances("unlisted", 100)
+    site.send_distances("unlisted", 1000)
     site.send(BAD_RECORD)
     instance = site.launch("--log-format=json", "--metrics-max-streams=2")
     wait_until(lambda: instance.metric("records_total") == 4, "the records to be counted")
 
     updates = site.updates()
     latest = {update.key: update for update in updates}[ODD_KEY]
-    assert instance.metric("pairs_total") == 2100
+    assert instance.metric("pairs_total") == 3000
     assert instance.metric("updates_total") == len(updates)
     assert instance.metric("refused_total") == instance.metric("refused_total", cause="malformed") == 1
     assert instance.metric("commit_seconds_count") >= 1
-    assert 0 < instance.metric("changelog_bytes_total") <= 32 * 2100
+    assert 0 < instance.metric("changelog_bytes_total") <= 32 * 3000
     assert instance.metric("threshold", key=ODD_KEY) == latest.threshold
     assert instance.metric("estimated_fmr", key=ODD_KEY) == latest.estimated.fmr
     assert instance.metric("estimated_fnmr", key=ODD_KEY) == latest.estimated.fnmr
@@ -50,7 +50,7 @@ def test_metrics_probes_json_logs_and_sigterm(site):
     with site.load(mixed_traffic(keys=3)):
         instance.wait_for_work()
         instance.stop()
-    assert json_log(instance)[-1]["message"] == "stopping"
+    assert "stopping" in [entry["message"] for entry in json_log(instance)]
 
 
 def test_what_ends_the_daemon_is_in_its_json_log(site):

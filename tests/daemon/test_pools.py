@@ -90,10 +90,10 @@ def test_overrides_that_assign_a_pool_need_repartition_on_several_partitions(wid
     site = wide_site
     assert "Run with --repartition" in site.refusal_to_start(BY_OVERRIDE)
     for number in range(6):
-        site.send_distances(f"cam-{number}", 100, seed=number)
+        site.send_distances(f"cam-{number}", 50, seed=number)
     with site.daemon(BY_OVERRIDE, repartition=True) as daemon:
         site.catch_up(daemon, repartition=True)
-        assert site.order("inspect", "north")["pairs_seen"] == 600
+        assert site.order("inspect", "north")["pairs_seen"] == 300
         wait_until(lambda: len(by_stream(site.updates())) == 7, "every key's update")
     assert {update.pool for update in site.updates()} == {"north"}
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
+from streamthresh.encoder.images import Frame, to_array
 from streamthresh.encoder.inputs import MAX_EVENT_IMAGES, read_pairs
 from streamthresh.errors import Cause, Refusal
 from streamthresh.events import decode, encode
@@ -165,3 +166,10 @@ def test_damaged_files_are_read_or_refused_but_never_crash():
             except Refusal as refusal:
                 causes.add(refusal.cause)
     assert causes - {Cause.TOO_LARGE} == {Cause.BROKEN_IMAGE}
+
+
+@pytest.mark.parametrize("size", [(1, 60_000), (60_000, 1)])
+def test_a_thin_image_is_not_enlarged_whole(size):
+    """Its shorter side at 256 pixels would make it 12 GB."""
+    pixels = to_array(Image.new("RGB", size, (9, 8, 7)), Frame((224, 224, 3), before_crop=256))
+    assert np.array_equal(pixels, np.broadcast_to([9, 8, 7], (224, 224, 3)))

@@ -58,8 +58,8 @@ def test_a_recording_survives_sorted_fields_and_being_joined(tmp_path):
 
 
 def test_a_newer_recording_is_refused(tmp_path):
-    path = write_events(tmp_path / "new.jsonl", [{"streamthresh_recording": 2}])
-    with pytest.raises(InputError, match="line 1: this recording has version 2"):
+    path = write_events(tmp_path / "new.jsonl", [{"streamthresh_recording": 3}])
+    with pytest.raises(InputError, match="line 1: this recording has version 3"):
         list(read_rows(path, Reading()))
 
 
