@@ -149,7 +149,9 @@ def test_a_marker_that_compaction_has_emptied_breaks_neither_a_restore_nor_a_sub
         producer.begin_transaction()
         for topic in topics:
             producer.send(topic, b"never committed", b"key").get()
-        producer.abort_transaction()
+        # Only a marker of a later epoch counts as the producer's last record, which the cleaner keeps.
+        with site.cluster.producer(transactional_id=site.name) as successor:
+            successor.init_transactions()
 
     def stops_the_library(topic):
         with KafkaConsumer(bootstrap_servers=site.broker.servers, isolation_level="read_committed") as plain:
