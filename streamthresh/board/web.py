@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import flask
-import waitress
+from waitress.server import create_server
 
 from streamthresh import __version__
 from streamthresh.board import account, overview
@@ -40,7 +40,7 @@ def serve(output: Picture, history: Picture | None, host: str, port: int) -> Non
     logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns of every request that has to queue
     try:
         app = application(output, history, local_only=_is_loopback(host))
-        server = waitress.create_server(app, host=host, port=port, ident="streamthresh")
+        server = create_server(app, host=host, port=port, ident="streamthresh")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot serve the page on {host}:{port}: {error}") from None
     log.info("the page is at http://%s:%d/", f"[{host}]" if ":" in host else host, port)

@@ -5,9 +5,9 @@ record of each kind goes that way, with all its checks, and the later ones go st
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from kafka.consumer.fetcher import ConsumerRecord
@@ -57,7 +57,7 @@ class Singles(NamedTuple):
 _DECODERS = [
     form.Decoder(kind).decode for kind in (_Distance, _Similarity) for form in (msgspec.json, msgspec.msgpack)
 ]
-_RUN_DECODERS = [
+_RUN_DECODERS: list[Callable[[bytes], Any]] = [
     msgspec.msgpack.Decoder(run).decode for run in (dict[str, list[_Distance]], dict[str, list[_Similarity]])
 ]
 

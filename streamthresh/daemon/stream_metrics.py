@@ -18,7 +18,7 @@ Reading = Callable[[Update], float | None]
 def _measured(rate: str, end: str) -> Reading:
     def read(update: Update) -> float | None:
         bounded: Bounded | None = getattr(update.measured, rate, None)
-        return bounded and getattr(bounded, end)
+        return getattr(bounded, end) if bounded else None
 
     return read
 
@@ -35,7 +35,7 @@ _GAUGES: dict[str, tuple[str, Reading]] = {
     "estimated_match_share": ("Estimated share of matches.", lambda update: update.estimated.match_share),
     "measured_reviews": (
         "The reviews that the measured rates rest on.",
-        lambda update: update.measured and update.measured.reviews,
+        lambda update: update.measured.reviews if update.measured else None,
     ),
     **{
         f"measured_{rate}_{end}".removesuffix("_value"): (f"{kind} {name}.", _measured(rate, end))

@@ -52,7 +52,9 @@ def _single_pairs(event: Event) -> Iterator[dict[str, Any]]:
     for index in range(event.size):
         values = event.values[:, index] if event.kind == "embeddings" else event.values[index]
         # Labels that do not line up with the pairs stay unreadable.
-        own = {name: fields[name][index] if len(fields[name]) == event.size else [] for name in per_pair}
+        own: dict[str, Any] = {
+            name: fields[name][index] if len(fields[name]) == event.size else [] for name in per_pair
+        }
         if event.runners_up is not None:
             own["runners_up"] = event.runners_up[index]
         yield fields | own | {event.kind: values}

@@ -193,7 +193,8 @@ def _unstretched(member: Stream, scores: Scores) -> Scores:
     if factor == 1 or loan is None or loan.zero is None or member.options.promises_a_rate:
         return scores
     zero = member.sign * loan.zero
-    return zero + (scores - zero) / factor
+    unstretched: Scores = zero + (scores - zero) / factor
+    return unstretched
 
 
 def _change(member: Stream, **changes: Any) -> None:

@@ -6,8 +6,8 @@ from streamthresh.threshold.reading import Reading
 from streamthresh.updates import ReviewPlan
 
 # Of the budget, for any pair. It keeps every rate measurable, and finds what the reading missed.
-_FLOOR = 0.25
-_STEEPEST = 8  # times the budget
+_FLOOR = 0.5
+_STEEPEST = 4  # times the budget
 _DOUBT = (0.02, 0.98)
 
 
