@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamthresh.board.timeline import Moment
 from streamthresh.display.words import measured_rates, number, percent
-from streamthresh.files.text import counted, printable, quoted
+from streamthresh.text import counted, printable, quoted
 from streamthresh.updates import EXPLANATIONS, Explanation, Overruled, Update
 
 _BASES = {

@@ -7,8 +7,8 @@ from streamthresh.board import account
 from streamthresh.board.rows import state_of
 from streamthresh.board.timeline import Moment, in_order, steps
 from streamthresh.display.words import stream_name, utc
-from streamthresh.files.text import counted, printable, quoted
 from streamthresh.kafka.feed import Change
+from streamthresh.text import counted, printable, quoted
 from streamthresh.updates import StreamId, Update
 
 _LISTED_MODELS = 5

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from streamthresh.board.rows import Fleet, Row
 from streamthresh.display.words import duration
-from streamthresh.files.text import printable
+from streamthresh.text import printable
 
 _BARS = "▁▂▃▄▅▆▇█"
 _STYLES = {"stale": "bold red", "holding": "yellow", "warming_up": "cyan", "ok": "green"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamthresh.errors import InputError
 from streamthresh.files.opening import STANDARD_STREAM, display_name
-from streamthresh.files.text import printable
+from streamthresh.text import printable
 
 
 def check_outputs(outputs: Iterable[Path | None], source: Path | None = None) -> None:

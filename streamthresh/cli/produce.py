@@ -38,8 +38,8 @@ def produce(source: Source, cluster: Cluster, topic: str, **sending: Any) -> Non
     A recording is sent as it was recorded, with its keys, partitions, headers and timestamps.
     """
     from streamthresh.files.opening import progress_bar
-    from streamthresh.files.text import counted
     from streamthresh.kafka.row_sender import RowSender
+    from streamthresh.text import counted
 
     with progress_bar() as bar:
         rows = source.rows(None, bar)

@@ -63,8 +63,8 @@ def record(cluster: Cluster, out: Path, topic: str, overwrite: bool, **options: 
     from streamthresh.cli.outputs import check_outputs
     from streamthresh.files.opening import STANDARD_STREAM, display_name, open_output, progress_bar
     from streamthresh.files.recording import Record, to_line
-    from streamthresh.files.text import counted
     from streamthresh.kafka.recorder import Recorder, Span
+    from streamthresh.text import counted
 
     registry = take_registry(options)
     wanted = Span(**options)

@@ -87,7 +87,7 @@ class Reporting:
 
         from streamthresh.evaluate.summary import advice, summarise, unmatched
         from streamthresh.files.opening import open_output
-        from streamthresh.files.text import quoted
+        from streamthresh.text import quoted
 
         warnings = [*source.bad_rows.warnings(), *audit.finish(), *unmatched(settings, streams)]
         summary, notes = (

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from streamthresh.display.words import duration, number, percent, range_of, utc
-from streamthresh.files.text import counted, printable
+from streamthresh.text import counted, printable
 from streamthresh.updates import Bounded
 
 

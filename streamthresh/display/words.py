@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamthresh.files.text import printable
+from streamthresh.text import printable
 from streamthresh.updates import Bounded, Measured, StreamId
 
 

@@ -31,7 +31,7 @@ from streamthresh.files.labels import MATCH, UNLABELLED, read_labels
 from streamthresh.files.opening import display_name
 from streamthresh.files.reader import read_rows
 from streamthresh.files.rows import BadRows, Reading
-from streamthresh.files.text import counted
+from streamthresh.text import counted
 
 log = logging.getLogger(__name__)
 

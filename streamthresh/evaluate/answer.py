@@ -7,8 +7,8 @@ from streamthresh.evaluate.figures import Figures, StreamFigures
 from streamthresh.evaluate.remarks import remarks
 from streamthresh.evaluate.summary import standing, tally_of_statuses
 from streamthresh.evaluate.verdict import allowed_loss, both_rates, comparable, gain, loss_for, misses, result
-from streamthresh.files.text import counted
 from streamthresh.options import Options
+from streamthresh.text import counted
 
 _BASELINES = {
     "eer": "the equal-error threshold frozen on the first labelled pairs",

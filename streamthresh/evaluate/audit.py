@@ -11,7 +11,7 @@ from streamthresh.evaluate.sample import Pending, Sample, labelled
 from streamthresh.evaluate.summary import where
 from streamthresh.events import Event
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, read_labels
-from streamthresh.files.text import counted
+from streamthresh.text import counted
 from streamthresh.updates import StreamId
 
 _SAMPLED_PAIRS = 3000

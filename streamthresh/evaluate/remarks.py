@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streamthresh.display.words import measured_rates, percent
 from streamthresh.evaluate.figures import Figures
 from streamthresh.evaluate.verdict import result
-from streamthresh.files.text import counted
+from streamthresh.text import counted
 
 
 def remarks(figures: Figures) -> Iterator[str]:

@@ -19,7 +19,7 @@ from streamthresh.evaluate.sample import labelled
 from streamthresh.evaluate.summary import explained, standing, status_word
 from streamthresh.evaluate.verdict import comparable, gain, loss_for
 from streamthresh.files.opening import open_output
-from streamthresh.files.text import counted, printable
+from streamthresh.text import counted, printable
 from streamthresh.updates import StreamId, Update
 
 DRAWN_STREAMS = 4

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from streamthresh.display.words import number, stream_name
-from streamthresh.files.text import counted, quoted
 from streamthresh.options import Settings
+from streamthresh.text import counted, quoted
 from streamthresh.threshold.false_matches import FEWEST_FALSE_MATCHES
 from streamthresh.threshold.stream import Stream
 from streamthresh.updates import EXPLANATIONS, Reason, StreamId, Update

@@ -13,7 +13,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from streamthresh.errors import InputError
-from streamthresh.files.text import printable
+from streamthresh.text import printable
 
 MAX_MEMORY = 1 << 30
 _FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}

@@ -7,8 +7,8 @@ from streamthresh.errors import InputError
 from streamthresh.events import KINDS
 from streamthresh.files.labels import parse_label
 from streamthresh.files.rows import Reading
-from streamthresh.files.text import printable, quoted
 from streamthresh.records.spelling import is_number
+from streamthresh.text import printable, quoted
 
 log = logging.getLogger(__name__)
 

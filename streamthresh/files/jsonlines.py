@@ -12,9 +12,9 @@ from streamthresh.events import FIELDS, KINDS, encode
 from streamthresh.files.columns import NO_KEY, ask_for_score, find_column, list_columns, note_matrix, plain
 from streamthresh.files.opening import HEAD_LINES, MAX_LINE_CHARACTERS, Line
 from streamthresh.files.rows import Reading, Row
-from streamthresh.files.text import quoted
 from streamthresh.records.decoder import Decoder, Fields
 from streamthresh.records.paths import FieldPath
+from streamthresh.text import quoted
 
 log = logging.getLogger(__name__)
 

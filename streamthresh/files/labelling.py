@@ -11,7 +11,7 @@ from streamthresh.events import Event
 from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
 from streamthresh.files.opening import display_name, read_lines
 from streamthresh.files.rows import Row
-from streamthresh.files.text import quoted
+from streamthresh.text import quoted
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamthresh.files.text import counted, quoted
+from streamthresh.text import counted, quoted
 
 MATCH, NON_MATCH, UNLABELLED = 1, 0, -1
 

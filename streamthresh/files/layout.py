@@ -10,8 +10,8 @@ from streamthresh.events import KINDS
 from streamthresh.files.columns import SCORE_FIELDS, is_position, plain
 from streamthresh.files.opening import HEAD_LINES, Line
 from streamthresh.files.rows import Reading
-from streamthresh.files.text import quoted
 from streamthresh.records.spelling import is_number
+from streamthresh.text import quoted
 
 # In order of preference: a table of semicolons often holds commas, and any table may hold spaces.
 DELIMITERS = ("\t", ";", "|", ",", " ")

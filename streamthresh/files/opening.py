@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from streamthresh.errors import InputError
-from streamthresh.files.text import printable
+from streamthresh.text import printable
 
 STANDARD_STREAM = Path("-")
 # Above the largest event, even once a recording has escaped it.

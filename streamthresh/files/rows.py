@@ -12,9 +12,9 @@ import msgspec
 from streamthresh.errors import InputError, Refusal
 from streamthresh.events import Event
 from streamthresh.files.recording import Header, Record
-from streamthresh.files.text import counted, printable
 from streamthresh.records.decoder import Decoder, Filtered
 from streamthresh.records.paths import FieldPath
+from streamthresh.text import counted, printable
 
 log = logging.getLogger(__name__)
 

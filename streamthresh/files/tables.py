@@ -16,9 +16,9 @@ from streamthresh.files.labels import MATCH, NON_MATCH, UNLABELLED, parse_label
 from streamthresh.files.layout import Layout, TableError, find_layout, fits, is_comment, split_rows
 from streamthresh.files.opening import HEAD_LINES, Line, read_head
 from streamthresh.files.rows import Reading, Row
-from streamthresh.files.text import counted, printable, quoted
 from streamthresh.records.decoder import Filtered
 from streamthresh.records.spelling import decimal_mark, is_number, parse_number, parse_numbers, parse_time
+from streamthresh.text import counted, printable, quoted
 
 log = logging.getLogger(__name__)
 
