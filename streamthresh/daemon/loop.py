@@ -148,7 +148,7 @@ class Loop:
         finally:
             if self._held.are_valid:
                 self._group.consumer.resume(*held_back)
-        if not self._polled:
+        if polled and not self._polled:  # in a backlog too, a poll may come before the next fetch is back
             is_behind = any(map(self._group.is_behind, polled))
             self._interval = max(self._config.commit_interval, _BACKLOG_COMMIT_SECONDS * is_behind)
         for records in polled:
