@@ -69,8 +69,7 @@ class Pipeline:
         if pool is None and not stream.in_pool:
             self._touch(stream, ts)
             return stream.add_one(score, ts)
-        membership = stream.state.membership
-        if membership is None or membership.pool != pool or (joined := self._pool(stream)) is None:
+        if pool is None or stream.state.pool != pool or (joined := self._pool(stream)) is None:
             return None
         self._touch(stream, ts)
         self._touch(joined.stream, ts)
@@ -156,7 +155,7 @@ class Pipeline:
 
     def _pool(self, member: Stream) -> Pool | None:
         """None also if its pool has been forgotten. The next event makes that anew."""
-        pool = member.pool_id and self.streams.get(member.pool_id)
+        pool = self.streams.get((member.state.pool, member.id.model))  # type: ignore[call-overload]
         return self._as_pool(pool) if pool else None
 
     def _as_pool(self, stream: Stream) -> Pool | None:

@@ -54,24 +54,25 @@ class Belief(msgspec.Struct, frozen=True, array_like=True):
         """The last `PAIRS_PER_STEP` of the `recent` distances are news."""
         table = _table(classes)
         old = np.frombuffer(self.chances, "<f2").astype(float) ** 2 if self.chances else table.prior
-        stretches, shares = np.split((1 - _RENEWAL) * old + _RENEWAL * table.prior, [len(_LOG_STRETCHES)])
+        renewed = (1 - _RENEWAL) * old + _RENEWAL * table.prior
         bins = table.edges.searchsorted(recent)
         fit = _TEMPERING * table.log_masses[bins[-PAIRS_PER_STEP:]].sum(axis=0)
-        joint = np.exp(fit - fit.max()) * np.outer(stretches, shares)
+        joint = np.exp(fit - fit.max()) * (renewed[: len(_LOG_STRETCHES), None] * renewed[-len(_SHARES) :])
         joint /= joint.sum()
         stretches, shares = joint.sum(axis=1), joint.sum(axis=0)
 
-        mean, factor = float(stretches @ _LOG_STRETCHES), self.factor
-        spread = math.sqrt(stretches @ (_LOG_STRETCHES - mean) ** 2)
-        if stretches[_NONE] > _STILL_ALIKE:
-            factor = 1.0
-        elif abs(mean - math.log(factor)) > spread / 2:  # less is not worth an update
-            factor = math.exp(mean)
+        factor = 1.0 if stretches[_NONE] > _STILL_ALIKE else self._factor_for(stretches)
         below = np.bincount(bins, minlength=len(table.edges) + 1).cumsum() / len(recent)
         gap = np.abs(table.below[stretches.argmax()] - below).max(axis=1).min()
         chances = np.sqrt(np.concatenate([stretches, shares])).astype("<f2").tobytes()
         is_frozen = recent.min() == recent.max()
         return Belief(factor, bool(is_frozen or gap > _MISFIT + 1 / math.sqrt(len(recent))), chances)
+
+    def _factor_for(self, stretches: np.ndarray) -> float:
+        """Their mean, unless that is too near the present factor to be worth an update."""
+        mean = float(stretches @ _LOG_STRETCHES)
+        spread = math.sqrt(stretches @ (_LOG_STRETCHES - mean) ** 2)
+        return math.exp(mean) if abs(mean - math.log(self.factor)) > spread / 2 else self.factor
 
 
 def zero_of(classes: Classes) -> float:
