@@ -1,19 +1,17 @@
-"""The network that `train` makes from nothing, beside ONNX Runtime and beside Flax's own convolution."""
+"""The network that `train` makes from nothing, beside ONNX Runtime."""
 
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-from flax import nnx
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from benchmarks.encoders.speed import Row, pairs_per_second, session_for
 from benchmarks.speed.timing import interleaved
 from streamthresh.encoder import load_encoder, storage
 from streamthresh.encoder.examples import Identities
-from streamthresh.encoder.network import Convolution, Network
+from streamthresh.encoder.network import Network
 from streamthresh.encoder.recipe import Recipe
 from streamthresh.encoder.training import train
 
@@ -24,13 +22,12 @@ BATCH = 64
 
 def rows() -> Iterator[Row]:
     for shape in SHAPES:
-        ours, *others = interleaved(*map(_timed, contenders(shape, PAIRS)))
-        for baseline, theirs in zip(("ONNX Runtime", "Flax's convolution"), others, strict=True):
-            yield Row(f"`train`'s own network, {'x'.join(map(str, shape))} images", baseline, ours, theirs)
+        figures = interleaved(*map(_timed, contenders(shape, PAIRS)))
+        yield Row(f"`train`'s own network, {'x'.join(map(str, shape))} images", "ONNX Runtime", *figures)
 
 
 def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.ndarray]]:
-    """Ours, ONNX Runtime, and ours with Flax's convolution. Each embeds the same uint8 pairs, alike."""
+    """Ours and ONNX Runtime. Each embeds the same uint8 pairs, alike."""
     pairs = np.random.default_rng(0).integers(256, size=(2, count, *shape), dtype=np.uint8)
     # A few steps on noise give every weight and batch statistic a value that a wrong export would miss.
     recipe = Recipe(steps=10)
@@ -38,8 +35,6 @@ def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.
     with tempfile.TemporaryDirectory() as folder:
         storage.save(network, recipe, Path(folder))
         encoder = load_encoder(folder, "cpu", cache_mb=0)
-        with mock.patch.object(Convolution, "__call__", nnx.Conv.__call__):
-            plain = load_encoder(folder, "cpu", cache_mb=0)
     session = session_for(to_onnx(network).SerializeToString())
 
     def ours() -> np.ndarray:
@@ -51,12 +46,8 @@ def contenders(shape: tuple[int, int, int], count: int) -> list[Callable[[], np.
             2, count, -1
         )
 
-    def with_flax() -> np.ndarray:
-        return plain.submit([pairs])()
-
-    for other in (theirs, with_flax):
-        np.testing.assert_allclose(ours(), other(), atol=1e-4)
-    return [ours, theirs, with_flax]
+    np.testing.assert_allclose(ours(), theirs(), atol=1e-4)
+    return [ours, theirs]
 
 
 def to_onnx(network: Network) -> ModelProto:

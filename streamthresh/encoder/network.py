@@ -1,7 +1,6 @@
 """The siamese network. Both items of a pair go through one `Network`, which is what ties the weights."""
 
 import math
-from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -13,22 +12,12 @@ from streamthresh.encoder.parts import unit_length
 
 # Convolutions halve an image until its longer side is at most this, and a dense layer reads what is left.
 FINAL_SIDE = 4
-MOST_COLOURS = 4
-
-
-class Convolution(nnx.Conv):
-    """Flax's convolution, with a faster way to the same result for a strided one over an image's colours."""
-
-    def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
-        if self.in_features > MOST_COLOURS or self.strides == 1:
-            return super().__call__(inputs)
-        return convolve_tiles(inputs, self.kernel[...], cast(int, self.strides))
 
 
 class Block(nnx.Module):
     def __init__(self, inputs: int, layer: Layer, *, convolve: bool, rngs: nnx.Rngs) -> None:
         self.mix = (
-            Convolution(inputs, layer.features, (layer.kernel,) * 2, layer.stride, use_bias=False, rngs=rngs)
+            nnx.Conv(inputs, layer.features, (layer.kernel,) * 2, layer.stride, use_bias=False, rngs=rngs)
             if convolve
             else nnx.Linear(inputs, layer.features, use_bias=False, rngs=rngs)
         )
@@ -73,35 +62,6 @@ def embed_all(network: Network, items: np.ndarray, chunk: int = 256) -> np.ndarr
     """For one-off use, without the runner's warm-up."""
     forward = jax.jit(Network.__call__)
     return np.concatenate([forward(network, items[at : at + chunk]) for at in range(0, len(items), chunk)])
-
-
-def convolve_tiles(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """A strided "SAME" convolution, as an unstrided one over tiles of `stride` x `stride` pixels.
-
-    XLA's CPU kernels are slow on few channels, and a tile has many. This is known as space-to-depth.
-    """
-    padding = jax.lax.padtype_to_pads(images.shape[1:3], kernel.shape[:2], (stride, stride), "SAME")
-    before = [pixels for pixels, _ in padding]
-    # Zeros in front of the kernel make it start where a tile does.
-    aligned = jnp.pad(kernel, [*((-pixels % stride, 0) for pixels in before), (0, 0), (0, 0)])
-    filters = _tiles(jnp.moveaxis(aligned, -1, 0), stride)
-    leading = [math.ceil(pixels / stride) for pixels in before]
-    return jax.lax.conv_general_dilated(
-        _tiles(images, stride),
-        jnp.moveaxis(filters, 0, -1),
-        window_strides=(1, 1),
-        padding=[(lead, size - 1 - lead) for lead, size in zip(leading, filters.shape[1:3], strict=True)],
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-    )
-
-
-def _tiles(images: jax.Array, side: int) -> jax.Array:
-    """(N, H, W, C) as (N, H / side, W / side, side * side * C), with zeros to fill the last tiles."""
-    count, height, width, channels = images.shape
-    whole = jnp.pad(images, [(0, 0), (0, -height % side), (0, -width % side), (0, 0)])
-    rows, columns = whole.shape[1] // side, whole.shape[2] // side
-    split = whole.reshape(count, rows, side, columns, side, channels)
-    return split.swapaxes(2, 3).reshape(count, rows, columns, -1)
 
 
 def plan_layers(input_shape: tuple[int, ...], width: int) -> tuple[Layer, ...]:

@@ -38,5 +38,5 @@ def test_the_paper_command_fills_a_page_and_trains_only_once(tmp_path, monkeypat
 def test_the_encoder_agrees_with_onnx_runtime():
     from benchmarks.encoders.small_network import contenders
 
-    ours, theirs, _ = contenders((18, 21, 3), 64)
+    ours, theirs = contenders((18, 21, 3), 64)
     np.testing.assert_allclose(ours(), theirs(), atol=1e-4)
