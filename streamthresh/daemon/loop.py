@@ -27,6 +27,7 @@ from streamthresh.daemon.intake import Run, RunSize, start_reading
 from streamthresh.daemon.lookout import Lookout
 from streamthresh.daemon.metrics import Metrics
 from streamthresh.daemon.outbox import STAMP_PREFIX, Outbox
+from streamthresh.daemon.pace import CommitPace
 from streamthresh.daemon.pair_reader import PairReader
 from streamthresh.daemon.recovery import Recovery
 from streamthresh.daemon.singles import Singles, read_singles
@@ -46,8 +47,6 @@ _MAX_FAILURES_IN_A_ROW = 20
 _SURVEY_SECONDS = 2.0
 _SECONDS_BETWEEN_POLLS = 1.0
 _REGISTRY_RETRY_SECONDS = 1.0
-# A commit's cost goes by the streams that changed, and in a backlog the updates are late anyway.
-_BACKLOG_COMMIT_SECONDS = 1.0
 
 
 class Loop:
@@ -70,7 +69,7 @@ class Loop:
         self._polled: deque[list[ConsumerRecord]] = deque()  # each partition's records, not yet taken
         self._on_device: Run | None = None
         self._awaits_confirmation = False
-        self._interval = self._config.commit_interval
+        self._pace = CommitPace(self._config.commit_interval)
         self._next_survey = 0.0
         self._next_reading = 0.0
         self._next_nudge = time.monotonic() + min(self._nudge_seconds, 60)
@@ -149,8 +148,7 @@ class Loop:
             if self._held.are_valid:
                 self._group.consumer.resume(*held_back)
         if polled and not self._polled:  # in a backlog too, a poll may come before the next fetch is back
-            is_behind = any(map(self._group.is_behind, polled))
-            self._interval = max(self._config.commit_interval, _BACKLOG_COMMIT_SECONDS * is_behind)
+            self._pace.note(time.monotonic(), any(map(self._group.is_behind, polled)))
         for records in polled:
             if records[0].topic == control and self._held.are_valid:
                 self._count_what_waits()
@@ -229,7 +227,7 @@ class Loop:
         if (
             sum(len(outbox.messages) for outbox in outboxes) >= _MAX_MESSAGES
             or self._budget.is_spent(sum(outbox.payload_bytes for outbox in outboxes))
-            or (not busy and time.monotonic() - self._committer.started_at >= self._interval)
+            or (not busy and time.monotonic() - self._committer.started_at >= self._pace.interval)
         ):
             self._commit()
 
