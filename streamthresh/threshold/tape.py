@@ -71,7 +71,9 @@ class Tape:
         self.extend(rows[self.count - start :])
 
     def _grow(self, needed: int) -> None:
-        # Doubling keeps a quiet key small, and a busy one's copying negligible.
-        rows = np.empty((min(max(2 * needed, 16), self.capacity), *self._rows.shape[1:]), self._rows.dtype)
+        # Growing by a quarter keeps a quiet key small, and a busy one's copying negligible.
+        rows = np.empty(
+            (min(max(needed + needed // 4, 16), self.capacity), *self._rows.shape[1:]), self._rows.dtype
+        )
         rows[: len(self._rows)] = self._rows
         self._rows = rows
