@@ -107,6 +107,37 @@ def test_a_key_that_is_unlike_its_pool_is_stale(site, pairs):
     assert (site["frozen"].reason, site["frozen"].stale) == ("unlike_pool", True)
 
 
+def test_one_short_run_of_the_same_score_is_no_frozen_camera(site):
+    site.run(10, odd=lambda seed: humps(10, seed=seed))
+    assert not any(update.stale for update in site.send("odd", np.full(25, 0.35)))
+
+
+def test_a_key_borrows_all_until_it_has_pairs_enough_to_learn_from(site):
+    site.run(9, odd=lambda seed: humps(100, seed=seed))
+    assert (site["odd"].borrowed, site["odd"].basis) == (1, "pool")
+    site.run(16, odd=lambda seed: humps(100, seed=seed))
+    assert 0 < site["odd"].borrowed < 1
+
+
+@pytest.mark.parametrize(
+    ("others", "sends", "heard"),
+    [(2, 1, 1), (20, 20, 0.1), (100, 4, 1)],
+    ids=["one of three", "half of the traffic", "a busy one of many"],
+)
+def test_how_much_of_a_keys_traffic_the_pool_hears(others, sends, heard):
+    site, rounds = Site(), 24 if others < 100 else 8
+    keys = [f"cam-{number}" for number in range(others)]
+    taken = []
+    for _ in range(rounds):
+        for turn, key in enumerate(keys):
+            site.send(key, humps(25, seed=next(site.seeds)))
+            if turn % (others // sends) == 0:
+                before = site.stream("site").pairs_seen
+                site.send("own", humps(25, seed=next(site.seeds)))
+                taken.append((site.stream("site").pairs_seen - before) / 25)
+    assert np.mean(taken[len(taken) // 2 :]) == pytest.approx(heard, abs=0.03)
+
+
 def test_references_of_all_keys_bring_a_rate_within_reach():
     site = Site(objective="fmr:0.01")
     site.run(5)

@@ -112,6 +112,15 @@ def test_the_loosest_cut_for_a_precision_is_seldom_too_loose_at_any_look(shape):
 
 
 @pytest.mark.parametrize(
+    ("count", "matches_end"), [(100, 0.5), (400, 0.25)], ids=["few reviews", "few matches"]
+)
+def test_a_precision_is_found_from_few_reviews_or_among_fewer_matches_than_expected(count, matches_end):
+    distances = np.linspace(0, 1, count)
+    audit = Audit(Reviews(distances, distances < matches_end, np.full(count, 0.05)))
+    assert matches_end < audit.loosest_for_precision(0.8, distances, 0.5) < matches_end / 0.8
+
+
+@pytest.mark.parametrize(
     ("options", "recall"), [({}, 0.5), ({"anchor": 2.5}, 0.5), ({"anchor": 2.5, "max_step": 0.001}, 0.3)]
 )
 def test_precision_holds_until_it_is_shown_and_nothing_keeps_it_looser(options, recall):
@@ -185,3 +194,11 @@ def test_the_plan_spends_its_budget_near_the_threshold_and_leaves_out_no_score(s
     chances = np.array([update.review_plan.chance(score) for score in scores])
     assert chances.mean() == pytest.approx(0.02, rel=0.1)
     assert 0.004 < chances.min() < 0.02 < 0.04 < update.review_plan.chance(update.threshold)
+
+
+@pytest.mark.parametrize("gap", [2, 6], ids=["wide doubt", "narrow doubt"])
+def test_no_chance_is_under_half_of_the_budget_or_over_four_times_it(gap):
+    scores = labelled(8000, gap=gap)[0]
+    plan = Estimator(review_budget=0.02).learn_many(scores)[-1].review_plan
+    chances = [plan.chance(score) for score in scores]
+    assert 0.01 <= min(chances) < max(chances) <= 0.08

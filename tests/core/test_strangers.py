@@ -29,6 +29,12 @@ def test_references_on_the_matches_side_mean_that_the_direction_is_wrong():
     assert (update.reason, update.threshold) == ("wrong_direction", None)
 
 
+def test_traffic_that_is_just_like_the_references_shows_no_direction():
+    for seed in range(10):
+        update = fit_threshold(humps(2000, 0, seed), references=humps(200, 0, seed + 100))
+        assert update.reason != "wrong_direction"
+
+
 @pytest.mark.parametrize("objective", ["balanced", "fmr:0.02"])
 def test_references_outlive_a_change_of_mix(objective):
     days = [humps(3000, share, seed) for seed, share in enumerate([0.5, 1, 0.6, 0.03, 0.5])]
