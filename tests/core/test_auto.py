@@ -112,6 +112,11 @@ def test_exact_repeats_do_not_hide_the_other_matches(other_matches):
     assert low < update.threshold < high
 
 
+@pytest.mark.parametrize(("repeats", "low", "high"), [(1800, 0.45, 0.58), (6000, 0.5, 0.7)])
+def test_exact_repeats_count_as_matches_but_never_as_the_only_ones(repeats, low, high):
+    assert low < fit_threshold(np.concatenate([np.zeros(repeats), humps(4200, 0.1)])).threshold < high
+
+
 @pytest.mark.parametrize("count", [5000, 50_000, 600_000])
 def test_more_data_never_hurts(count):
     update = fit_threshold(humps(count, share=0.3, low=(0.55, 0.15)))

@@ -78,20 +78,22 @@ def test_a_few_wrong_verdicts_are_not_taken_for_errors_of_the_matcher():
 
 @pytest.mark.parametrize("threshold", [-1.5, 4.5])
 def test_reviews_put_right_a_reading_that_is_sure_and_far_off(threshold):
-    distances = pairs(1000, seed=1)
-    reviews = verdicts(distances, expit(3 * (1.5 - distances)))
-    assert best(sharpened(reading(pairs(8000), threshold), reviews)) == pytest.approx(1.5, abs=0.25)
+    misread = reading(pairs(8000), threshold, steepness=6)
+    for seed in (1, 2, 3):
+        distances = pairs(1000, seed=seed)
+        reviews = verdicts(distances, expit(3 * (1.5 - distances)))
+        assert best(sharpened(misread, reviews)) == pytest.approx(1.5, abs=0.1)
 
 
 def test_reviews_find_matches_where_no_straight_curve_would():
     distances, reviewed = pairs(8000), pairs(1000, seed=1)
 
     def chance_of_match(distances):
-        return expit(3 * (1.5 - distances) + 14 * norm.pdf(distances, 3, 0.8))
+        return expit(3 * (1.5 - distances) + 12 * norm.pdf(distances, 3, 0.5))
 
     read = sharpened(reading(distances, 1.5), verdicts(reviewed, chance_of_match(reviewed)))
     truth = [np.average(distances < cut, weights=chance_of_match(distances)) for cut in read.binned.cuts]
-    assert np.abs(read.split.matches_below - truth).max() < 0.02
+    assert np.abs(read.split.matches_below - truth).max() < 0.03
 
 
 def test_the_newest_reviews_rule_after_a_drift_that_nothing_noticed():

@@ -93,11 +93,17 @@ def test_embeddings_of_strangers_alone_give_no_threshold():
 
 def test_cross_pairs_follow_a_matcher_that_ages_until_its_humps_have_merged():
     estimator = Estimator()
-    for seed, noise in enumerate([0.6, 0.8, 1.0, 1.2, 1.4]):
+    for seed, noise in enumerate([0.6, 0.8, 1.0, 1.2, 1.4, 1.7]):
         pairs, _, subjects = embeddings(4000, share=0.9, noise=noise, seed=seed)
         estimator.learn_many(pairs, subject=subjects)
-    pairs, same, _ = embeddings(40_000, noise=1.4, seed=9)
+    pairs, same, _ = embeddings(40_000, noise=1.7, seed=9)
     assert regret(estimator.threshold, lengths(pairs), same) < 0.01
+
+
+def test_look_alikes_are_not_let_in_for_being_nearer_than_the_references():
+    distances = humps(4000, 0.3, low=(0.3, 0.07), high=(0.9, 0.1))
+    update = fit_threshold(distances, references=humps(2000, share=0, seed=5, high=(1.2, 0.1)))
+    assert 0.45 < update.threshold < 0.7
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.001])

@@ -29,12 +29,12 @@ def test_a_key_like_its_pool_nearly_always_has_the_very_same_threshold():
 
 
 def test_a_key_is_first_taken_to_have_its_pools_mix_so_that_few_pairs_show_a_stretch():
-    errors = [abs(factors(1.15 * pairs(50, seed))[-1] - 1.15) for seed in range(100)]
-    assert np.mean(errors) < 0.05
+    errors = [abs(factors(0.85 * pairs(50, seed))[-1] - 0.85) for seed in range(100)]
+    assert np.mean(errors) < 0.035
 
 
 def test_pairs_that_come_in_twos_are_seldom_taken_for_a_stretch():
-    assert np.mean([factors(pairs(250, seed).repeat(2)) != 1 for seed in range(40)]) < 0.2
+    assert np.mean([factors(pairs(250, seed).repeat(2)) != 1 for seed in range(40)]) < 0.095
 
 
 def test_a_few_wild_pairs_are_no_stretch():
