@@ -129,13 +129,13 @@ def test_a_broker_that_is_down_at_start_restarts_and_hangs(own_broker, topic, tm
             wait_until(lambda: process.num_fds() < 25, "the sockets of failed connections to close")
             instance.stop()
 
-            instance = site.launch("--commit-timeout=10")
+            instance = site.launch("--commit-timeout=5")  # sooner than a request fails and is redone
             instance.wait_for_work()
             instance.signal_after("_confirm", signal.SIGSTOP)
             with own_broker.frozen():
                 instance.process.send_signal(signal.SIGCONT)
                 assert instance.process.wait(120) == 1
-            assert "a commit has hung for 10 s" in instance.log.read_text()
+            assert "a commit has hung for 5 s" in instance.log.read_text()
             assert "Traceback" not in instance.log.read_text()
         site.catch_up(site.launch())
         site.assert_as_if_unbroken()
