@@ -114,7 +114,8 @@ REFUSED = {
     "long vector": (events.encode({"embeddings": np.ones((2, events.MAX_DIMENSION + 1))}), Cause.TOO_LARGE),
     "long key": (events.encode({"distance": 1, "key": "k" * 257}), Cause.TOO_LARGE),
     "large record": (b" " * (events.MAX_RECORD_BYTES + 1), Cause.TOO_LARGE),
-    "deep": (b'{"distance": 1, "x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", Cause.TOO_LARGE),
+    # Newer Pythons go as deep as their stack does.
+    "deep": (b'{"distance": 1, "x": ' + b"[" * 3_000_000 + b"]" * 3_000_000 + b"}", Cause.TOO_LARGE),
 }
 
 
