@@ -18,7 +18,6 @@ from benchmarks.speed.timing import Row, distances, interleaved
 from streamthresh.events import Event
 from streamthresh.options import Method, Options, Settings
 from streamthresh.pipeline import Pipeline
-from streamthresh.threshold import stretch
 
 WINDOW, REFIT_EVERY = 8000, 1000
 PAIRS, BATCH = 200_000, 1000
@@ -109,7 +108,6 @@ def _quiet_member() -> Row:
         for fleet in ("first", "second"):  # the first fills the pool's own window
             for _, key in product(range(QUIET_PAIRS), range(QUIET_KEYS)):
                 pipeline.add(Event("distance", next(scores), f"{fleet}-{key}", pool=pool))
-            stretch._table.cache_clear()  # it has a fixed size, and belongs to no key
             gc.collect()
             traced.append(tracemalloc.get_traced_memory()[0] / 1000)
         tracemalloc.stop()

@@ -6,9 +6,9 @@ a key that differs only in its mix gives no evidence of a stretch. Before each u
 is mixed back in, so that a belief can be overturned when the key drifts.
 """
 
-import functools
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -30,7 +30,7 @@ _STILL_ALIKE = 0.3  # while no stretch at all is this likely, there is none
 _MISFIT = 0.25
 
 
-class Classes(msgspec.Struct, frozen=True, array_like=True):
+class Classes(msgspec.Struct, frozen=True, array_like=True, weakref=True):
     """A pool's two classes. This is part of the stored state."""
 
     curves: bytes  # three rows of float64: cuts, and the shares of matches and of non-matches below each
@@ -88,8 +88,17 @@ class _Table(NamedTuple):
     below: np.ndarray  # (stretches, shares, bins)
 
 
-@functools.lru_cache(128)
+# A table is larger than a window, so it goes when its pool has moved on to other classes.
+_tables: WeakKeyDictionary[Classes, _Table] = WeakKeyDictionary()
+
+
 def _table(classes: Classes) -> _Table:
+    if (table := _tables.get(classes)) is None:
+        table = _tables[classes] = _tabulate(classes)
+    return table
+
+
+def _tabulate(classes: Classes) -> _Table:
     cuts, matches, non_matches = np.frombuffer(classes.curves, "<f8").reshape(3, -1)
     span = cuts[-1] - cuts[0]
     # A true distance has its own zero. Other scores are stretched from just beyond their best match.

@@ -1,5 +1,7 @@
 """What a key comes to believe of its stretch, in a pool whose classes are given."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -40,3 +42,13 @@ def test_pairs_that_come_in_twos_are_seldom_taken_for_a_stretch():
 def test_a_few_wild_pairs_are_no_stretch():
     distances = np.where(np.arange(500) % 40 == 0, 2.2, pairs(500, 0))
     assert factors(distances) == pytest.approx(1, abs=0.03)
+
+
+def test_nothing_is_kept_of_classes_that_a_pool_has_left_behind():
+    recent = pairs(PAIRS_PER_STEP, 0)
+    tracemalloc.start()
+    for share in np.linspace(0.1, 0.9, 50).tolist():
+        Belief().updated(Classes(POOL.curves, share), recent)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 100_000
